@@ -1,0 +1,44 @@
+// What libsglk_simulator.so offers beyond HIP's C interface. Functions that return int return a HIP error
+// code, which hipGetErrorString explains.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+extern "C" {
+
+struct SglkSimLaunch {
+  const char* kernel;  // valid for the life of the process; empty before the first launch
+  int device;
+  void* stream;
+  unsigned grid[3];  // in workgroups
+  unsigned block[3];
+  unsigned static_lds_bytes;
+  unsigned dynamic_lds_bytes;
+  uint64_t launch_count;  // of the whole process, captured launches included and replays not
+};
+
+// Replaces the device list with one device for each name in "gfx942" or "gfx942,gfx1100". Functions loaded
+// earlier stay valid on any device of their own architecture.
+int sglkSimConfigure(const char* comgr_path, const char* architectures);
+
+// Chooses the order of waves and workgroups, and the garbage in fresh memory. Overrides SGLK_SIM_SEED.
+void sglkSimSetSeed(uint64_t seed);
+
+void sglkSimLastLaunch(SglkSimLaunch* launch);
+
+// While capturing, launches, copies and memsets are recorded instead of run. Starting a capture discards the
+// previous recording; a recording can be replayed any number of times.
+void sglkSimSetCapturing(int capturing);
+int sglkSimReplay();
+
+// Host memory is its own device address unless it is marked. Pageable memory has no device address; aliased
+// memory has a different one. In both cases a kernel that uses the host address fails.
+void sglkSimMarkPageable(void* memory, size_t bytes);
+void sglkSimAliasHostMemory(void* memory, size_t bytes);
+void sglkSimForgetHostMemory(void* memory);
+
+// Allocations not yet freed, plus IPC handles not yet closed.
+size_t sglkSimLiveResources();
+
+}  // extern "C"
