@@ -1,0 +1,78 @@
+#include "cache/file.h"
+
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <random>
+#include <system_error>
+#include <utility>
+
+#include "cache/checksum.h"
+
+namespace sglk::cache {
+
+File::File(std::filesystem::path path, int flags)
+    : path_(std::move(path)), descriptor_(::open(path_.c_str(), flags | O_CLOEXEC | O_NONBLOCK, 0666)) {
+  if (descriptor_ < 0) fail("open");
+}
+
+File::~File() {
+  if (descriptor_ >= 0) ::close(descriptor_);
+}
+
+size_t File::size() const {
+  struct stat status{};
+  if (::fstat(descriptor_, &status) != 0) fail("inspect");
+  return status.st_size;
+}
+
+std::string File::read(size_t offset, size_t count) const {
+  std::string bytes(count, '\0');
+  size_t done = 0;
+  while (done < count) {
+    const ssize_t got = TEMP_FAILURE_RETRY(::pread(descriptor_, &bytes[done], count - done, offset + done));
+    if (got < 0) fail("read");
+    if (got == 0) break;
+    done += got;
+  }
+  bytes.resize(done);
+  return bytes;
+}
+
+void File::write(std::string_view bytes) {
+  while (!bytes.empty()) {
+    const ssize_t put = TEMP_FAILURE_RETRY(::write(descriptor_, bytes.data(), bytes.size()));
+    if (put < 0) fail("write");
+    bytes.remove_prefix(put);
+  }
+}
+
+void File::close() {
+  if (::close(std::exchange(descriptor_, -1)) != 0) fail("write");
+}
+
+void File::fail(std::string_view action) const {
+  const int cause = errno;
+  throw std::system_error(cause, std::generic_category(), "cannot " + std::string(action) + " " + path_.string());
+}
+
+void replace_file(const std::filesystem::path& path, std::string_view bytes) {
+  // Random, because process ids repeat between containers that share a folder.
+  std::random_device entropy;
+  std::filesystem::path temporary = path;
+  temporary += "." + to_hex(std::uniform_int_distribution<uint64_t>{}(entropy)) + std::string(kTemporarySuffix);
+
+  File file(temporary, O_WRONLY | O_CREAT | O_EXCL);
+  try {
+    file.write(bytes);
+    file.close();
+    std::filesystem::rename(temporary, path);
+  } catch (const std::system_error&) {
+    ::unlink(temporary.c_str());
+    throw;
+  }
+}
+
+}  // namespace sglk::cache

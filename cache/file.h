@@ -1,0 +1,37 @@
+#pragma once
+
+#include <cstddef>
+#include <filesystem>
+#include <string>
+#include <string_view>
+
+namespace sglk::cache {
+
+// An open descriptor. Failures are std::system_error, with the action, the path and the cause.
+class File {
+ public:
+  // Never blocks, even on a FIFO. A new file's mode follows the umask.
+  File(std::filesystem::path path, int flags);
+  File(const File&) = delete;
+  File& operator=(const File&) = delete;
+  ~File();
+
+  int descriptor() const { return descriptor_; }
+  size_t size() const;
+  std::string read(size_t offset, size_t count) const;  // shorter if the file ends first
+  void write(std::string_view bytes);
+  void close();  // where NFS reports a full disk
+
+ private:
+  [[noreturn]] void fail(std::string_view action) const;
+
+  std::filesystem::path path_;
+  int descriptor_;
+};
+
+constexpr std::string_view kTemporarySuffix = ".tmp";
+
+// Readers see the old file or the whole new one. A failure leaves nothing behind.
+void replace_file(const std::filesystem::path& path, std::string_view bytes);
+
+}  // namespace sglk::cache

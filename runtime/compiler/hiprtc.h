@@ -1,0 +1,11 @@
+#pragma once
+
+#include <memory>
+
+#include "runtime/compiler/compiler.h"
+
+namespace sglk {
+
+std::unique_ptr<Compiler> open_hiprtc();
+
+}  // namespace sglk

@@ -1,0 +1,120 @@
+#include "runtime/support/shared_library.h"
+
+#include <dlfcn.h>
+#include <link.h>
+
+#include <algorithm>
+#include <cstring>
+#include <span>
+
+#include "runtime/support/report.h"
+
+namespace sglk {
+namespace {
+
+bool is_version_of(const std::filesystem::path& file, std::string_view stem) {
+  const std::string name = file.filename();
+  return name.starts_with(stem) && (name.size() == stem.size() || name[stem.size()] == '.');
+}
+
+std::vector<dl_phdr_info> loaded_objects() {
+  std::vector<dl_phdr_info> objects;
+  const auto collect = [](dl_phdr_info* object, size_t, void* list) {
+    static_cast<std::vector<dl_phdr_info>*>(list)->push_back(*object);
+    return 0;
+  };
+  ::dl_iterate_phdr(collect, &objects);
+  return objects;
+}
+
+const link_map& link_map_of(void* handle) {
+  link_map* map = nullptr;
+  ::dlinfo(handle, RTLD_DI_LINKMAP, static_cast<void*>(&map));
+  return *map;
+}
+
+std::string find_build_id(const char* notes, size_t size, size_t alignment) {
+  const auto padded = [&](size_t bytes) { return (bytes + alignment - 1) / alignment * alignment; };
+  for (size_t at = 0; at + sizeof(ElfW(Nhdr)) <= size;) {
+    const auto* note = reinterpret_cast<const ElfW(Nhdr)*>(notes + at);
+    const size_t body = at + padded(sizeof *note + note->n_namesz);
+    const std::string_view owner(notes + at + sizeof *note, note->n_namesz);
+    if (note->n_type == NT_GNU_BUILD_ID && owner.starts_with("GNU")) return {notes + body, note->n_descsz};
+    at = body + padded(note->n_descsz);
+  }
+  return {};
+}
+
+}  // namespace
+
+SharedLibrary SharedLibrary::open(const std::filesystem::path& path) {
+  void* handle = ::dlopen(path.c_str(), RTLD_LAZY | RTLD_LOCAL | RTLD_NODELETE);
+  if (!handle) fail("cannot load ", ::dlerror());
+  return SharedLibrary(handle);
+}
+
+std::optional<SharedLibrary> SharedLibrary::find_loaded(std::string_view stem) {
+  for (const dl_phdr_info& object : loaded_objects()) {
+    if (is_version_of(object.dlpi_name, stem)) return open(object.dlpi_name);
+  }
+  return std::nullopt;
+}
+
+std::optional<SharedLibrary> SharedLibrary::provider_of(const char* symbol) const {
+  Dl_info owner{};
+  void* address = find(symbol);
+  if (!address || ::dladdr(address, &owner) == 0) return std::nullopt;
+  return open(owner.dli_fname);
+}
+
+SharedLibrary SharedLibrary::first_of_its_soname() const {
+  const char* strings = nullptr;
+  std::optional<size_t> soname_at;
+  for (const ElfW(Dyn)* entry = link_map_of(handle_).l_ld; entry->d_tag != DT_NULL; ++entry) {
+    if (entry->d_tag == DT_STRTAB) strings = reinterpret_cast<const char*>(entry->d_un.d_ptr);
+    if (entry->d_tag == DT_SONAME) soname_at = entry->d_un.d_val;
+  }
+  return strings && soname_at ? open(strings + *soname_at) : *this;
+}
+
+std::filesystem::path SharedLibrary::path() const {
+  return link_map_of(handle_).l_name;
+}
+
+std::string SharedLibrary::build_id() const {
+  for (const dl_phdr_info& object : loaded_objects()) {
+    if (object.dlpi_addr != link_map_of(handle_).l_addr) continue;
+    for (const ElfW(Phdr) & segment : std::span(object.dlpi_phdr, object.dlpi_phnum)) {
+      if (segment.p_type != PT_NOTE) continue;
+      const auto* notes = reinterpret_cast<const char*>(object.dlpi_addr + segment.p_vaddr);
+      std::string id = find_build_id(notes, segment.p_memsz, segment.p_align == 8 ? 8 : 4);
+      if (!id.empty()) return id;
+    }
+  }
+  return {};
+}
+
+void* SharedLibrary::find(const char* symbol) const {
+  return ::dlsym(handle_, symbol);
+}
+
+void* SharedLibrary::require(const char* symbol) const {
+  void* address = find(symbol);
+  if (!address) fail(path().string(), " has no ", symbol, ": it is too old, or not the library expected");
+  return address;
+}
+
+std::vector<std::filesystem::path> library_files(const std::filesystem::path& folder, std::string_view stem) {
+  std::vector<std::filesystem::path> files;
+  std::error_code ignored;
+  for (const auto& file : std::filesystem::directory_iterator(folder, ignored)) {
+    if (is_version_of(file.path(), stem) && file.is_regular_file(ignored)) files.push_back(file.path());
+  }
+  std::ranges::sort(files, [&](const auto& a, const auto& b) {
+    const bool a_plain = a.filename() == stem, b_plain = b.filename() == stem;
+    return a_plain != b_plain ? a_plain : ::strverscmp(a.c_str(), b.c_str()) > 0;
+  });
+  return files;
+}
+
+}  // namespace sglk
