@@ -23,7 +23,8 @@ constexpr std::array<uint64_t, 256> kRemainders = [] {
 
 uint64_t checksum(std::string_view bytes, uint64_t so_far) {
   uint64_t state = ~so_far;
-  for (const char byte : bytes) state = kRemainders[(state ^ static_cast<uint8_t>(byte)) & 0xFF] ^ (state >> 8);
+  for (const char byte : bytes)
+    state = kRemainders[(state ^ static_cast<uint8_t>(byte)) & 0xFF] ^ (state >> 8);
   return ~state;
 }
 

@@ -46,7 +46,8 @@ Entry decode(std::string_view bytes) {
   if (bytes.size() < sizeof(Header) + sizeof(uint64_t)) throw DamagedEntry("too short to be an entry");
   const auto header = read_at<Header>(bytes, 0);
   if (header.magic != kMagic) throw DamagedEntry("not a cache entry");
-  if (header.version != kFormatVersion) throw DamagedEntry("unknown format " + std::to_string(header.version));
+  if (header.version != kFormatVersion)
+    throw DamagedEntry("unknown format " + std::to_string(header.version));
 
   const std::string_view covered = bytes.substr(0, bytes.size() - sizeof(uint64_t));
   const std::string_view body = covered.substr(sizeof(Header));

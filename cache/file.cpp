@@ -55,14 +55,16 @@ void File::close() {
 
 void File::fail(std::string_view action) const {
   const int cause = errno;
-  throw std::system_error(cause, std::generic_category(), "cannot " + std::string(action) + " " + path_.string());
+  throw std::system_error(cause, std::generic_category(),
+                          "cannot " + std::string(action) + " " + path_.string());
 }
 
 void replace_file(const std::filesystem::path& path, std::string_view bytes) {
   // Random, because process ids repeat between containers that share a folder.
   std::random_device entropy;
   std::filesystem::path temporary = path;
-  temporary += "." + to_hex(std::uniform_int_distribution<uint64_t>{}(entropy)) + std::string(kTemporarySuffix);
+  temporary +=
+      "." + to_hex(std::uniform_int_distribution<uint64_t>{}(entropy)) + std::string(kTemporarySuffix);
 
   File file(temporary, O_WRONLY | O_CREAT | O_EXCL);
   try {

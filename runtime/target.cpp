@@ -22,10 +22,6 @@ bool is_nvidia_name(std::string_view name) {
   return name.starts_with("sm_") && name.size() >= 5 && only(name.substr(3), "0123456789");
 }
 
-int topk_budget(int lds_bytes) {
-  return lds_bytes >= 160 * kKiB ? 128 * kKiB : 48 * kKiB;
-}
-
 Target amd_target(const std::string& name) {
   const bool radeon_style = name.size() == 7;  // gfx10 and later
   int lds_bytes = kCommonLdsBytes;
@@ -35,7 +31,7 @@ Target amd_target(const std::string& name) {
           .vendor = Vendor::kAmd,
           .wave_size = radeon_style ? 32 : 64,
           .lds_bytes = lds_bytes,
-          .topk_lds_bytes = topk_budget(lds_bytes),
+          .topk_lds_bytes = topk_lds_budget(lds_bytes),
           .fp8 = name.starts_with("gfx94") ? Fp8Format::kFnuz : Fp8Format::kOcp};
 }
 
@@ -45,11 +41,15 @@ Target nvidia_target(const std::string& name) {
           .vendor = Vendor::kNvidia,
           .wave_size = 32,
           .lds_bytes = kCommonLdsBytes,
-          .topk_lds_bytes = topk_budget(kCommonLdsBytes),
+          .topk_lds_bytes = topk_lds_budget(kCommonLdsBytes),
           .fp8 = Fp8Format::kOcp};
 }
 
 }  // namespace
+
+int topk_lds_budget(int lds_bytes) {
+  return lds_bytes >= 160 * kKiB ? 128 * kKiB : 48 * kKiB;
+}
 
 std::vector<std::string> Target::definitions() const {
   return {concat("-DSGLK_WAVE_SIZE=", wave_size),

@@ -25,10 +25,13 @@ struct Target {
   std::vector<std::string> definitions() const;
 };
 
+// How much of a workgroup's LDS top-k may use, static and dynamic together.
+int topk_lds_budget(int lds_bytes);
+
 // The targets that we test. Any other that the compiler knows takes its family's description.
-constexpr std::array<std::string_view, 11> kListedTargets{
-    "gfx90a",  "gfx942",  "gfx950",  "gfx1030", "gfx1100", "gfx1101",
-    "gfx1102", "gfx1151", "gfx1200", "gfx1201", "gfx1250"};
+constexpr std::array<std::string_view, 11> kListedTargets{"gfx90a",  "gfx942",  "gfx950",  "gfx1030",
+                                                          "gfx1100", "gfx1101", "gfx1102", "gfx1151",
+                                                          "gfx1200", "gfx1201", "gfx1250"};
 
 // Takes a `gcnArchName` or an NVIDIA "sm_" name, in any letter case. Fails on anything of another form.
 Target describe_target(std::string_view name);

@@ -16,8 +16,8 @@ void Compiler::require(const Target& target) const {
     fail(library, " is too old for ", target.name,
          ". Install a newer ROCm, or set SGLK_HIPRTC_LIBRARY to a newer libhiprtc.so");
   }
-  fail(library, " does not know the architecture ", target.name,
-       ". Check the spelling (the tested ones are ", join(kListedTargets, ", "), "), or install a newer compiler");
+  fail(library, " does not know the architecture ", target.name, ". Check the spelling (the tested ones are ",
+       join(kListedTargets, ", "), "), or install a newer compiler");
 }
 
 std::string Compiler::compile(const Program& program, const Target& target) const {
@@ -34,9 +34,11 @@ std::string Compiler::compile(const Program& program, const Target& target) cons
   const std::string failure =
       concat(libraries().front().string(), " could not compile ", program.name, " for ", target.name);
   if (log.empty()) {
-    fail(failure, " and gave no reason. It needs a writable temporary folder: check TMPDIR, or prewarm the cache");
+    fail(failure,
+         " and gave no reason. It needs a writable temporary folder: check TMPDIR, or prewarm the cache");
   }
-  fail(failure, ". Check any HIPRTC_* and HIP_* variables, or report this with the output of `sglk info`:\n", log);
+  fail(failure, ". Check any HIPRTC_* and HIP_* variables, or report this with the output of `sglk info`:\n",
+       log);
 }
 
 const Compiler& compiler_for(Vendor vendor) {

@@ -13,8 +13,9 @@ namespace sglk {
 namespace {
 
 RtcFunctions functions_of(const HiprtcApi& api) {
-  return {api.hiprtcCreateProgram, api.hiprtcCompileProgram, api.hiprtcGetProgramLogSize, api.hiprtcGetProgramLog,
-          api.hiprtcGetCodeSize,   api.hiprtcGetCode,        api.hiprtcDestroyProgram};
+  return {api.hiprtcCreateProgram, api.hiprtcCompileProgram, api.hiprtcGetProgramLogSize,
+          api.hiprtcGetProgramLog, api.hiprtcGetCodeSize,    api.hiprtcGetCode,
+          api.hiprtcDestroyProgram};
 }
 
 std::set<std::string> known_isas(const ComgrApi& comgr) {
@@ -41,7 +42,9 @@ class Hiprtc final : public RtcCompiler {
 
   std::vector<std::filesystem::path> libraries() const override { return libraries_; }
   const std::string& identity() const override { return identity_; }
-  bool knows(const Target& target) const override { return isas_.contains("amdgcn-amd-amdhsa--" + target.name); }
+  bool knows(const Target& target) const override {
+    return isas_.contains("amdgcn-amd-amdhsa--" + target.name);
+  }
 
   std::vector<std::string> options(const Target& target) const override {
     std::vector<std::string> options = target.definitions();
@@ -59,8 +62,10 @@ class Hiprtc final : public RtcCompiler {
 
   std::vector<std::string> environment() const override {
     std::vector<std::string> settings;
-    for (const char* name : {"HIPRTC_COMPILE_OPTIONS_APPEND", "HIPRTC_LINK_OPTIONS_APPEND", "GPU_ENABLE_WGP_MODE"}) {
-      if (const char* value = std::getenv(name); value && *value) settings.push_back(concat(name, "=", value));
+    for (const char* name :
+         {"HIPRTC_COMPILE_OPTIONS_APPEND", "HIPRTC_LINK_OPTIONS_APPEND", "GPU_ENABLE_WGP_MODE"}) {
+      if (const char* value = std::getenv(name); value && *value)
+        settings.push_back(concat(name, "=", value));
     }
     return settings;
   }

@@ -24,7 +24,8 @@ Folders torch_folders;
 Folders search_path(std::initializer_list<std::string_view> loaded, const Folders& system) {
   Folders folders;
   for (const std::string_view stem : loaded) {
-    if (const auto library = SharedLibrary::find_loaded(stem)) folders.push_back(library->path().parent_path());
+    if (const auto library = SharedLibrary::find_loaded(stem))
+      folders.push_back(library->path().parent_path());
   }
   const auto lock = lock_setup();
   folders.insert(folders.end(), torch_folders.begin(), torch_folders.end());
@@ -74,7 +75,8 @@ void set_torch_library_folders(std::vector<std::filesystem::path> folders) {
 
 RocmCompiler find_rocm_compiler() {
   const Path hiprtc = locate_rocm_library(kHiprtc, "SGLK_HIPRTC_LIBRARY");
-  const auto comgr = first_in({hiprtc.parent_path(), std::filesystem::canonical(hiprtc).parent_path()}, kComgr);
+  const auto comgr =
+      first_in({hiprtc.parent_path(), std::filesystem::canonical(hiprtc).parent_path()}, kComgr);
   if (!comgr) {
     fail(hiprtc.string(), " has no ", kComgr, " beside it, and cannot compile without. Install ROCm's comgr");
   }
@@ -94,9 +96,11 @@ SharedLibrary find_nvrtc() {
   const Path toolkit = environment_path("CUDA_HOME").value_or("/usr/local/cuda");
   const Folders folders = search_path({kNvrtc, "libcudart.so"}, {toolkit / "lib64"});
   const auto nvrtc = first_in(folders, kNvrtc);
-  if (!nvrtc) fail(kNvrtc, " was not found in ", join(folders, ", "), ". Install the CUDA toolkit, or set CUDA_HOME");
+  if (!nvrtc)
+    fail(kNvrtc, " was not found in ", join(folders, ", "), ". Install the CUDA toolkit, or set CUDA_HOME");
   // NVRTC asks for this by name, and pip's folders are off the search path.
-  if (const auto builtins = first_in({nvrtc->parent_path()}, "libnvrtc-builtins.so")) SharedLibrary::open(*builtins);
+  if (const auto builtins = first_in({nvrtc->parent_path()}, "libnvrtc-builtins.so"))
+    SharedLibrary::open(*builtins);
   return SharedLibrary::open(*nvrtc);
 }
 

@@ -28,7 +28,8 @@ class Nvrtc final : public RtcCompiler {
  public:
   explicit Nvrtc(const NvrtcApi& api)
       : RtcCompiler({api.nvrtcCreateProgram, api.nvrtcCompileProgram, api.nvrtcGetProgramLogSize,
-                     api.nvrtcGetProgramLog, api.nvrtcGetCUBINSize, api.nvrtcGetCUBIN, api.nvrtcDestroyProgram}),
+                     api.nvrtcGetProgramLog, api.nvrtcGetCUBINSize, api.nvrtcGetCUBIN,
+                     api.nvrtcDestroyProgram}),
         library_(api.library.path()),
         identity_("nvrtc:" + fingerprint(api.library)) {
     int count = 0;
@@ -42,13 +43,14 @@ class Nvrtc final : public RtcCompiler {
   std::vector<std::string> environment() const override { return {}; }
 
   bool knows(const Target& target) const override {
-    return std::ranges::any_of(capabilities_, [&](int number) { return target.name == concat("sm_", number); });
+    return std::ranges::any_of(capabilities_,
+                               [&](int number) { return target.name == concat("sm_", number); });
   }
 
   std::vector<std::string> options(const Target& target) const override {
     std::vector<std::string> options = target.definitions();
-    options.insert(options.end(),
-                   {"--gpu-architecture=" + target.name, "--std=c++17", "--device-as-default-execution-space"});
+    options.insert(options.end(), {"--gpu-architecture=" + target.name, "--std=c++17",
+                                   "--device-as-default-execution-space"});
     return options;
   }
 

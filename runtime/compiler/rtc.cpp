@@ -23,8 +23,8 @@ Compiler::Output RtcCompiler::run(const Program& program, const std::vector<cons
     texts.push_back(header.text);
   }
   void* handle = nullptr;
-  const int status = rtc_.create(&handle, program.text.c_str(), "sglk_program", static_cast<int>(names.size()),
-                                 texts.data(), names.data());
+  const int status = rtc_.create(&handle, program.text.c_str(), "sglk_program",
+                                 static_cast<int>(names.size()), texts.data(), names.data());
   if (status != 0) return {.code = {}, .log = concat("creating the program failed with status ", status)};
   const std::unique_ptr<void*, int (*)(void**)> owner(&handle, rtc_.destroy);
 

@@ -50,11 +50,12 @@ class CudaDriver final : public Driver {
     return function;
   }
 
-  void launch(int device, Stream stream, Function function, const LaunchShape& shape, const void* args) override {
+  void launch(int device, Stream stream, Function function, const LaunchShape& shape,
+              const void* args) override {
     const Current current(*this, device);
     void* parameter = const_cast<void*>(args);
-    CUDA_CALL(cuLaunchKernel, function, shape.blocks, shape.blocks_y, 1, shape.threads, 1, 1, shape.lds_bytes, stream,
-              &parameter, nullptr);
+    CUDA_CALL(cuLaunchKernel, function, shape.blocks, shape.blocks_y, 1, shape.threads, 1, 1, shape.lds_bytes,
+              stream, &parameter, nullptr);
   }
 
   void synchronize(int device, Stream stream) override {
@@ -172,7 +173,9 @@ class CudaDriver final : public Driver {
   // Lets this thread allocate without ruining a graph capture, its own or another thread's.
   class OutsideCapture {
    public:
-    explicit OutsideCapture(const CudaApi& cuda) : cuda_(cuda) { cuda_.cuThreadExchangeStreamCaptureMode(&mode_); }
+    explicit OutsideCapture(const CudaApi& cuda) : cuda_(cuda) {
+      cuda_.cuThreadExchangeStreamCaptureMode(&mode_);
+    }
     ~OutsideCapture() { cuda_.cuThreadExchangeStreamCaptureMode(&mode_); }
 
    private:

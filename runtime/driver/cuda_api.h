@@ -51,8 +51,8 @@ struct CudaApi {
   SGLK_IMPORT(cuModuleGetFunction, int(void**, void*, const char*));
   SGLK_IMPORT(cuFuncGetAttribute, int(int*, int, void*));
   SGLK_IMPORT(cuFuncSetAttribute, int(void*, int, int));
-  SGLK_IMPORT(cuLaunchKernel,
-              int(void*, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, void*, void**, void**));
+  SGLK_IMPORT(cuLaunchKernel, int(void*, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned,
+                                  void*, void**, void**));
   SGLK_IMPORT(cuStreamSynchronize, int(void*));
   SGLK_IMPORT(cuStreamIsCapturing, int(void*, int*));
   SGLK_IMPORT(cuThreadExchangeStreamCaptureMode, int(int*));

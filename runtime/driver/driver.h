@@ -22,7 +22,7 @@ struct DeviceProperties {
 
 struct LaunchShape {
   int64_t blocks;
-  int threads;
+  int threads = 0;  // an operator leaves this out to get the variant's own
   int64_t blocks_y = 1;
   int lds_bytes = 0;  // dynamic LDS, on top of the kernel's static
 };
@@ -46,8 +46,8 @@ struct IpcHandle {
   std::array<char, 64> bytes;
 };
 
-// A GPU runtime. Each call takes the device that it concerns and leaves the thread's current device as it was.
-// A failure throws, and leaves no error pending for the next kernel to find.
+// A GPU runtime. Each call takes the device that it concerns and leaves the thread's current device as it
+// was. A failure throws, and leaves no error pending for the next kernel to find.
 class Driver {
  public:
   virtual ~Driver() = default;
@@ -60,7 +60,8 @@ class Driver {
   virtual Function load(int device, std::string code_object, const std::string& kernel) = 0;
 
   // The kernel takes one struct, which is copied before this returns.
-  virtual void launch(int device, Stream stream, Function function, const LaunchShape& shape, const void* args) = 0;
+  virtual void launch(int device, Stream stream, Function function, const LaunchShape& shape,
+                      const void* args) = 0;
 
   virtual void synchronize(int device, Stream stream) = 0;
   virtual bool is_capturing(int device, Stream stream) = 0;

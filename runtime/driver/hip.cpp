@@ -49,11 +49,12 @@ class HipDriver final : public Driver {
     return function;
   }
 
-  void launch(int device, Stream stream, Function function, const LaunchShape& shape, const void* args) override {
+  void launch(int device, Stream stream, Function function, const LaunchShape& shape,
+              const void* args) override {
     const Current current(*this, device);
     void* parameter = const_cast<void*>(args);
-    HIP_CALL(hipModuleLaunchKernel, function, shape.blocks, shape.blocks_y, 1, shape.threads, 1, 1, shape.lds_bytes,
-             stream, &parameter, nullptr);
+    HIP_CALL(hipModuleLaunchKernel, function, shape.blocks, shape.blocks_y, 1, shape.threads, 1, 1,
+             shape.lds_bytes, stream, &parameter, nullptr);
   }
 
   void synchronize(int device, Stream stream) override {
@@ -73,8 +74,8 @@ class HipDriver final : public Driver {
     if (rows.rows == 1) {
       HIP_CALL(hipMemcpyAsync, rows.to, rows.from, rows.row_bytes, HipApi::kMemcpyDefault, stream);
     } else {
-      HIP_CALL(hipMemcpy2DAsync, rows.to, rows.to_pitch, rows.from, rows.from_pitch, rows.row_bytes, rows.rows,
-               HipApi::kMemcpyDefault, stream);
+      HIP_CALL(hipMemcpy2DAsync, rows.to, rows.to_pitch, rows.from, rows.from_pitch, rows.row_bytes,
+               rows.rows, HipApi::kMemcpyDefault, stream);
     }
   }
 
@@ -169,7 +170,9 @@ class HipDriver final : public Driver {
   // Lets this thread allocate without ruining a graph capture, its own or another thread's.
   class OutsideCapture {
    public:
-    explicit OutsideCapture(const HipApi& hip) : hip_(hip) { hip_.hipThreadExchangeStreamCaptureMode(&mode_); }
+    explicit OutsideCapture(const HipApi& hip) : hip_(hip) {
+      hip_.hipThreadExchangeStreamCaptureMode(&mode_);
+    }
     ~OutsideCapture() { hip_.hipThreadExchangeStreamCaptureMode(&mode_); }
 
    private:

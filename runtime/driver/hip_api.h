@@ -43,8 +43,8 @@ struct HipApi {
   SGLK_IMPORT(hipDeviceGetAttribute, int(int*, int, int));
   SGLK_IMPORT(hipModuleLoadData, int(void**, const void*));
   SGLK_IMPORT(hipModuleGetFunction, int(void**, void*, const char*));
-  SGLK_IMPORT(hipModuleLaunchKernel,
-              int(void*, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, void*, void**, void**));
+  SGLK_IMPORT(hipModuleLaunchKernel, int(void*, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned,
+                                         unsigned, void*, void**, void**));
   SGLK_IMPORT(hipStreamSynchronize, int(void*));
   SGLK_IMPORT(hipStreamIsCapturing, int(void*, int*));
   SGLK_IMPORT(hipThreadExchangeStreamCaptureMode, int(int*));

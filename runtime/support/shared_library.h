@@ -42,5 +42,6 @@ std::vector<std::filesystem::path> library_files(const std::filesystem::path& fo
 
 // Declares a member that holds the C function `name` of the member `library`. The signature is variadic only
 // because it may hold commas.
-#define SGLK_IMPORT(name, ...) \
-  std::add_pointer_t<__VA_ARGS__> name = reinterpret_cast<std::add_pointer_t<__VA_ARGS__>>(library.require(#name))
+#define SGLK_IMPORT(name, ...)           \
+  std::add_pointer_t<__VA_ARGS__> name = \
+      reinterpret_cast<std::add_pointer_t<__VA_ARGS__>>(library.require(#name))

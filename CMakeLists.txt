@@ -1,0 +1,54 @@
+cmake_minimum_required(VERSION 3.20)
+project(sglk LANGUAGES CXX)
+
+option(SGLK_BUILD_TESTS "Build the C++ tests" OFF)
+option(SGLK_IN_PLACE "Put the libraries in python/sglk, so that PYTHONPATH=python works" OFF)
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_INSTALL_RPATH "$ORIGIN")
+add_compile_options(-Wall -Wextra -Wno-missing-field-initializers -ffunction-sections -fdata-sections)
+add_link_options(LINKER:--gc-sections LINKER:--as-needed)
+if(SGLK_IN_PLACE)
+  set(CMAKE_LIBRARY_OUTPUT_DIRECTORY "${PROJECT_SOURCE_DIR}/python/sglk")
+endif()
+
+# The loader.
+file(GLOB_RECURSE kernel_sources CONFIGURE_DEPENDS kernel_sources/*.h kernel_sources/*.hip)
+add_custom_command(
+  OUTPUT embedded_sources.cpp
+  COMMAND "${CMAKE_COMMAND}" "-DROOT=${PROJECT_SOURCE_DIR}" -DOUTPUT=embedded_sources.cpp
+          -P "${PROJECT_SOURCE_DIR}/tools/cmake/embed_sources.cmake"
+  DEPENDS ${kernel_sources} tools/cmake/embed_sources.cmake
+  VERBATIM)
+file(GLOB_RECURSE loader_sources CONFIGURE_DEPENDS cache/*.cpp runtime/*.cpp)
+add_library(sglk SHARED ${loader_sources} embedded_sources.cpp)
+target_include_directories(sglk PUBLIC "${PROJECT_SOURCE_DIR}")
+target_compile_options(sglk PRIVATE -O2 -fno-semantic-interposition -fvisibility-inlines-hidden)
+target_link_options(sglk PRIVATE LINKER:-Bsymbolic-functions LINKER:--no-undefined)
+target_link_libraries(sglk PRIVATE ${CMAKE_DL_LIBS} pthread)
+
+# The Python module over it.
+find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module)
+find_package(pybind11 CONFIG REQUIRED)
+file(GLOB binding_sources CONFIGURE_DEPENDS python/bindings/*.cpp)
+pybind11_add_module(_runtime NO_EXTRAS OPT_SIZE ${binding_sources})
+target_link_libraries(_runtime PRIVATE sglk)
+install(TARGETS sglk _runtime LIBRARY DESTINATION sglk)
+
+if(EXISTS "${PROJECT_SOURCE_DIR}/tools/simulator/CMakeLists.txt")
+  add_subdirectory(tools/simulator)
+  install(TARGETS sglk_simulator LIBRARY DESTINATION sglk)
+endif()
+
+if(SGLK_BUILD_TESTS)
+  enable_testing()
+  find_package(GTest REQUIRED)
+  add_subdirectory(tests/unit)
+  if(EXISTS "${PROJECT_SOURCE_DIR}/tests/simulator/CMakeLists.txt")
+    add_subdirectory(tests/simulator)
+  endif()
+endif()

@@ -1,0 +1,46 @@
+// Collectives over a workgroup of whole waves. Every thread must take part. The caller owns the LDS, and puts
+// a barrier before it uses the same storage again.
+#pragma once
+
+#include "kernel_sources/common/arithmetic.h"
+
+namespace sglk {
+
+SGLK_DEVICE u32 wave_index() {
+  return uniform(thread_index() / kWaveSize);
+}
+
+template <class T, int kThreads>
+struct WaveResults {
+  static_assert(kThreads % kWaveSize == 0);
+  static constexpr int kWaves = kThreads / kWaveSize;
+  T of_wave[kWaves];
+};
+
+// Every thread gets the result. The number of waves is a power of two.
+template <class T, int kThreads, class Combine>
+SGLK_DEVICE T block_reduce(T value, Combine combine, WaveResults<T, kThreads>& lds) {
+  constexpr int kWaves = kThreads / kWaveSize;
+  value = wave_reduce(value, combine);
+  if (lane_index() == 0) lds.of_wave[wave_index()] = value;
+  block_barrier();
+  return wave_reduce<kWaves>(lds.of_wave[lane_index() % kWaves], combine);
+}
+
+template <class T>
+struct PrefixSum {
+  T below;  // over the threads before this one
+  T total;
+};
+
+template <class T, int kThreads>
+SGLK_DEVICE PrefixSum<T> block_prefix_sum(T value, WaveResults<T, kThreads>& lds) {
+  const T within_wave = wave_inclusive_sum(value);
+  if (lane_index() == kWaveSize - 1) lds.of_wave[wave_index()] = within_wave;
+  block_barrier();
+  const T of_wave = lane_index() < kThreads / kWaveSize ? lds.of_wave[lane_index()] : T{};
+  const T earlier_waves = wave_reduce(lane_index() < wave_index() ? of_wave : T{}, Sum{});
+  return {earlier_waves + within_wave - value, wave_reduce(of_wave, Sum{})};
+}
+
+}  // namespace sglk

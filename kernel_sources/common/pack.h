@@ -1,0 +1,88 @@
+// Runs of elements that move in one access, and their conversions to and from float.
+#pragma once
+
+#include "kernel_sources/platform/platform.h"
+
+namespace sglk {
+
+// The largest power of two that divides `bytes`, up to the widest access.
+constexpr int pack_alignment(int bytes) {
+  return bytes % kPackBytes == 0 ? kPackBytes : bytes & -bytes;
+}
+
+// Index it only with constants, as in an unrolled loop, or it leaves the registers.
+template <class T, int kCount = kPackBytes / sizeof(T)>
+struct alignas(pack_alignment(sizeof(T) * kCount)) Pack {
+  static constexpr int kSize = kCount;
+
+  SGLK_DEVICE T& operator[](int index) { return items[index]; }
+  SGLK_DEVICE const T& operator[](int index) const { return items[index]; }
+
+  T items[kCount];
+};
+
+template <int kCount, class T>
+SGLK_DEVICE Pack<T, kCount> load_pack(const T* first) {
+  return load(reinterpret_cast<const Pack<T, kCount>*>(first));
+}
+
+template <class T, int kCount>
+SGLK_DEVICE void store_pack(T* first, const Pack<T, kCount>& pack) {
+  store(reinterpret_cast<Pack<T, kCount>*>(first), pack);
+}
+
+SGLK_DEVICE float widen(float x) {
+  return x;
+}
+SGLK_DEVICE float widen(BF16 x) {
+  return bit_cast<float>(u32{x.bits} << 16);
+}
+
+template <class T, int kCount>
+SGLK_DEVICE Pack<float, kCount> widen(const Pack<T, kCount>& pack) {
+  Pack<float, kCount> wide;
+  if constexpr (sizeof(T) == 2 && kCount % 2 == 0) {
+    // By words, so that the halves are never held in registers of their own.
+    const auto pairs = bit_cast<Pack<u32, kCount / 2>>(pack);
+#pragma unroll
+    for (int i = 0; i < kCount / 2; ++i) {
+      wide[2 * i] = widen(T{static_cast<u16>(pairs[i])});
+      wide[2 * i + 1] = widen(T{static_cast<u16>(pairs[i] >> 16)});
+    }
+  } else {
+#pragma unroll
+    for (int i = 0; i < kCount; ++i) wide[i] = widen(pack[i]);
+  }
+  return wide;
+}
+
+template <class T>
+SGLK_DEVICE u32 narrow_pair(float low, float high) {
+  return kIsSame<T, F16> ? f16_pair(low, high) : bf16_pair(low, high);
+}
+
+template <class T>
+SGLK_DEVICE T narrow(float x) {
+  if constexpr (kIsSame<T, float>) {
+    return x;
+  } else {
+    return T{static_cast<u16>(narrow_pair<T>(x, 0.0F))};
+  }
+}
+
+template <class T, int kCount>
+SGLK_DEVICE Pack<T, kCount> narrow(const Pack<float, kCount>& wide) {
+  if constexpr (sizeof(T) == 2 && kCount % 2 == 0) {
+    Pack<u32, kCount / 2> pairs;
+#pragma unroll
+    for (int i = 0; i < kCount / 2; ++i) pairs[i] = narrow_pair<T>(wide[2 * i], wide[2 * i + 1]);
+    return bit_cast<Pack<T, kCount>>(pairs);
+  } else {
+    Pack<T, kCount> pack;
+#pragma unroll
+    for (int i = 0; i < kCount; ++i) pack[i] = narrow<T>(wide[i]);
+    return pack;
+  }
+}
+
+}  // namespace sglk

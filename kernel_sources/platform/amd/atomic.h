@@ -1,0 +1,63 @@
+// Relaxed atomic operations on 32-bit integers, and the fences that order them.
+#pragma once
+
+#include "kernel_sources/platform/amd/thread.h"
+
+namespace sglk {
+namespace detail {
+
+template <Scope kScope>
+constexpr int kHipScope = kScope == Scope::kBlock    ? __HIP_MEMORY_SCOPE_WORKGROUP
+                          : kScope == Scope::kDevice ? __HIP_MEMORY_SCOPE_AGENT
+                                                     : __HIP_MEMORY_SCOPE_SYSTEM;
+
+}  // namespace detail
+
+// These return the value from before.
+template <Scope kScope, class T>
+SGLK_DEVICE T atomic_add(T* address, T value) {
+  return __hip_atomic_fetch_add(address, value, __ATOMIC_RELAXED, detail::kHipScope<kScope>);
+}
+
+template <Scope kScope, class T>
+SGLK_DEVICE T atomic_or(T* address, T value) {
+  return __hip_atomic_fetch_or(address, value, __ATOMIC_RELAXED, detail::kHipScope<kScope>);
+}
+
+template <Scope kScope, class T>
+SGLK_DEVICE T atomic_max(T* address, T value) {
+  return __hip_atomic_fetch_max(address, value, __ATOMIC_RELAXED, detail::kHipScope<kScope>);
+}
+
+template <Scope kScope, class T>
+SGLK_DEVICE T atomic_min(T* address, T value) {
+  return __hip_atomic_fetch_min(address, value, __ATOMIC_RELAXED, detail::kHipScope<kScope>);
+}
+
+template <Scope kScope>
+SGLK_DEVICE u32 atomic_load(const u32* address) {
+  return __hip_atomic_load(address, __ATOMIC_RELAXED, detail::kHipScope<kScope>);
+}
+
+template <Scope kScope>
+SGLK_DEVICE void atomic_store(u32* address, u32 value) {
+  __hip_atomic_store(address, value, __ATOMIC_RELAXED, detail::kHipScope<kScope>);
+}
+
+// Goes between writing data and setting the flag that announces it.
+template <Scope kScope>
+SGLK_DEVICE void fence_release() {
+  if constexpr (kScope == Scope::kBlock) __builtin_amdgcn_fence(__ATOMIC_RELEASE, "workgroup");
+  if constexpr (kScope == Scope::kDevice) __builtin_amdgcn_fence(__ATOMIC_RELEASE, "agent");
+  if constexpr (kScope == Scope::kSystem) __builtin_amdgcn_fence(__ATOMIC_RELEASE, "");
+}
+
+// Goes between seeing that flag and reading the data.
+template <Scope kScope>
+SGLK_DEVICE void fence_acquire() {
+  if constexpr (kScope == Scope::kBlock) __builtin_amdgcn_fence(__ATOMIC_ACQUIRE, "workgroup");
+  if constexpr (kScope == Scope::kDevice) __builtin_amdgcn_fence(__ATOMIC_ACQUIRE, "agent");
+  if constexpr (kScope == Scope::kSystem) __builtin_amdgcn_fence(__ATOMIC_ACQUIRE, "");
+}
+
+}  // namespace sglk

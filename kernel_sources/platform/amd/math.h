@@ -1,0 +1,67 @@
+// Operations that are one instruction, or nearly.
+#pragma once
+
+#include "kernel_sources/platform/amd/thread.h"
+
+namespace sglk {
+
+// Within two units in the last place. Subnormal arguments and results may count as zero.
+SGLK_DEVICE float fast_exp2(float x) {
+  return __builtin_amdgcn_exp2f(x);
+}
+SGLK_DEVICE float fast_reciprocal(float x) {
+  return __builtin_amdgcn_rcpf(x);
+}
+SGLK_DEVICE float fast_rsqrt(float x) {
+  return __builtin_amdgcn_rsqf(x);
+}
+
+SGLK_DEVICE float fused_multiply_add(float a, float b, float c) {
+  return __builtin_fmaf(a, b, c);
+}
+SGLK_DEVICE float magnitude(float x) {
+  return __builtin_fabsf(x);
+}
+
+// Given one NaN, these return the other argument.
+SGLK_DEVICE float maximum(float a, float b) {
+  return __builtin_fmaxf(a, b);
+}
+SGLK_DEVICE float minimum(float a, float b) {
+  return __builtin_fminf(a, b);
+}
+
+// NaN gives one of the limits.
+SGLK_DEVICE float clamp(float x, float low, float high) {
+  return __builtin_amdgcn_fmed3f(x, low, high);
+}
+
+// Keeps the operation that made `value` from being fused with the one that uses it.
+template <class T>
+SGLK_DEVICE T unfused(T value) {
+  asm("" : "+v"(value));
+  return value;
+}
+
+SGLK_DEVICE int count_ones(u32 bits) {
+  return __builtin_popcount(bits);
+}
+SGLK_DEVICE int count_ones(u64 bits) {
+  return __builtin_popcountl(bits);
+}
+
+// The positions of the lowest and the highest set bit. There must be one.
+SGLK_DEVICE int lowest_one(u32 bits) {
+  return __builtin_ctz(bits);
+}
+SGLK_DEVICE int lowest_one(u64 bits) {
+  return __builtin_ctzl(bits);
+}
+SGLK_DEVICE int highest_one(u32 bits) {
+  return 31 - __builtin_clz(bits);
+}
+SGLK_DEVICE int highest_one(u64 bits) {
+  return 63 - __builtin_clzl(bits);
+}
+
+}  // namespace sglk

@@ -1,0 +1,59 @@
+// Global memory, a value of 1, 2, 4, 8 or 16 bytes in one access. The address is a multiple of that size.
+#pragma once
+
+#include "kernel_sources/platform/amd/thread.h"
+
+namespace sglk {
+namespace detail {
+
+template <int kBytes>
+struct Access {
+  using Bits = u32 __attribute__((ext_vector_type(kBytes / sizeof(u32))));
+};
+template <>
+struct Access<1> {
+  using Bits = u8;
+};
+template <>
+struct Access<2> {
+  using Bits = u16;
+};
+template <>
+struct Access<4> {
+  using Bits = u32;
+};
+
+template <class T>
+using BitsOf = typename Access<sizeof(T)>::Bits;
+
+// Naming the address space avoids flat instructions, which also wait on LDS's counter.
+template <class T>
+SGLK_DEVICE auto* as_global(const T* address) {
+  return (__attribute__((address_space(1))) BitsOf<T>*)address;
+}
+
+}  // namespace detail
+
+template <class T>
+SGLK_DEVICE T load(const T* address) {
+  const detail::BitsOf<T> bits = *detail::as_global(address);
+  return bit_cast<T>(bits);
+}
+
+template <class T>
+SGLK_DEVICE void store(T* address, const T& value) {
+  *detail::as_global(address) = bit_cast<detail::BitsOf<T>>(value);
+}
+
+// For data that will not be wanted again soon, and should not push other data out of the caches.
+template <class T>
+SGLK_DEVICE T load_streaming(const T* address) {
+  return bit_cast<T>(__builtin_nontemporal_load(detail::as_global(address)));
+}
+
+template <class T>
+SGLK_DEVICE void store_streaming(T* address, const T& value) {
+  __builtin_nontemporal_store(bit_cast<detail::BitsOf<T>>(value), detail::as_global(address));
+}
+
+}  // namespace sglk

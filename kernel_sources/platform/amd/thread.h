@@ -1,0 +1,72 @@
+// Qualifiers, a thread's place in the grid, and the workgroup's barrier and LDS.
+#pragma once
+
+#include "kernel_sources/platform/vocabulary.h"
+
+#define SGLK_DEVICE __attribute__((device, always_inline)) inline
+#define SGLK_SHARED __attribute__((shared))
+
+#define SGLK_ENTRY(name, threads, resident_blocks, Args)                                                    \
+  extern "C" __attribute__((global, amdgpu_flat_work_group_size(1, threads),                                \
+                            amdgpu_waves_per_eu(sglk::waves_per_simd((threads) * (resident_blocks))))) void \
+  name(const Args args)
+
+namespace sglk {
+
+#if defined(__GFX9__)
+static_assert(kWaveSize == 64, "the host's description of this target is wrong");
+#else
+static_assert(kWaveSize == 32, "the host's description of this target is wrong");
+#endif
+
+constexpr int waves_per_simd(int resident_threads) {
+  constexpr int kSimds = 4, kMostWaves = 8;
+  const int waves = ceil_div(resident_threads, kSimds * kWaveSize);
+  return waves < kMostWaves ? waves : kMostWaves;
+}
+
+template <class To, class From>
+SGLK_DEVICE To bit_cast(const From& from) {
+  return __builtin_bit_cast(To, from);
+}
+
+SGLK_DEVICE u32 thread_index() {
+  return __builtin_amdgcn_workitem_id_x();
+}
+SGLK_DEVICE u32 block_index() {
+  return __builtin_amdgcn_workgroup_id_x();
+}
+SGLK_DEVICE u32 block_index_y() {
+  return __builtin_amdgcn_workgroup_id_y();
+}
+
+// Costs a load: prefer a constant.
+SGLK_DEVICE u32 block_size() {
+  return __builtin_amdgcn_workgroup_size_x();
+}
+
+// Also orders the workgroup's accesses, to LDS and to global memory.
+SGLK_DEVICE void block_barrier() {
+  __builtin_amdgcn_fence(__ATOMIC_RELEASE, "workgroup");
+  __builtin_amdgcn_s_barrier();
+  __builtin_amdgcn_fence(__ATOMIC_ACQUIRE, "workgroup");
+}
+
+// The LDS that the launch asked for, aligned to a pack.
+template <class T>
+SGLK_DEVICE T* dynamic_lds() {
+  extern SGLK_SHARED __attribute__((aligned(kPackBytes))) u8 launch_lds[];
+  return reinterpret_cast<T*>(launch_lds);
+}
+
+// For the body of a polling loop.
+SGLK_DEVICE void pause() {
+  __builtin_amdgcn_s_sleep(1);
+}
+
+// Ticks at the device's `clock_hz`.
+SGLK_DEVICE u64 wall_clock() {
+  return __builtin_readsteadycounter();
+}
+
+}  // namespace sglk

@@ -1,0 +1,43 @@
+#pragma once
+
+#include "kernel_sources/platform/nvidia/thread.h"
+
+#define SGLK_SCOPED_ATOMIC(name, builtin)                                            \
+  template <Scope kScope, class T>                                                   \
+  SGLK_DEVICE T name(T* address, T value) {                                          \
+    if constexpr (kScope == Scope::kBlock) return builtin##_block(address, value);   \
+    if constexpr (kScope == Scope::kDevice) return builtin(address, value);          \
+    if constexpr (kScope == Scope::kSystem) return builtin##_system(address, value); \
+  }
+
+namespace sglk {
+
+SGLK_SCOPED_ATOMIC(atomic_add, atomicAdd)
+SGLK_SCOPED_ATOMIC(atomic_or, atomicOr)
+SGLK_SCOPED_ATOMIC(atomic_max, atomicMax)
+SGLK_SCOPED_ATOMIC(atomic_min, atomicMin)
+
+// A volatile access is a relaxed one at system scope.
+template <Scope kScope>
+SGLK_DEVICE u32 atomic_load(const u32* address) {
+  return *static_cast<const volatile u32*>(address);
+}
+
+template <Scope kScope>
+SGLK_DEVICE void atomic_store(u32* address, u32 value) {
+  *static_cast<volatile u32*>(address) = value;
+}
+
+template <Scope kScope>
+SGLK_DEVICE void fence_release() {
+  if constexpr (kScope == Scope::kBlock) asm volatile("fence.acq_rel.cta;" ::: "memory");
+  if constexpr (kScope == Scope::kDevice) asm volatile("fence.acq_rel.gpu;" ::: "memory");
+  if constexpr (kScope == Scope::kSystem) asm volatile("fence.acq_rel.sys;" ::: "memory");
+}
+
+template <Scope kScope>
+SGLK_DEVICE void fence_acquire() {
+  fence_release<kScope>();
+}
+
+}  // namespace sglk

@@ -1,0 +1,64 @@
+#pragma once
+
+#include "kernel_sources/platform/nvidia/thread.h"
+
+namespace sglk {
+
+SGLK_DEVICE float fast_exp2(float x) {
+  asm("ex2.approx.ftz.f32 %0, %0;" : "+f"(x));
+  return x;
+}
+
+SGLK_DEVICE float fast_reciprocal(float x) {
+  asm("rcp.approx.ftz.f32 %0, %0;" : "+f"(x));
+  return x;
+}
+
+SGLK_DEVICE float fast_rsqrt(float x) {
+  asm("rsqrt.approx.ftz.f32 %0, %0;" : "+f"(x));
+  return x;
+}
+
+SGLK_DEVICE float fused_multiply_add(float a, float b, float c) {
+  return fmaf(a, b, c);
+}
+SGLK_DEVICE float magnitude(float x) {
+  return fabsf(x);
+}
+SGLK_DEVICE float maximum(float a, float b) {
+  return fmaxf(a, b);
+}
+SGLK_DEVICE float minimum(float a, float b) {
+  return fminf(a, b);
+}
+SGLK_DEVICE float clamp(float x, float low, float high) {
+  return fminf(fmaxf(x, low), high);
+}
+
+template <class T>
+SGLK_DEVICE T unfused(T value) {
+  u32 bits = bit_cast<u32>(value);
+  asm("" : "+r"(bits));
+  return bit_cast<T>(bits);
+}
+
+SGLK_DEVICE int count_ones(u32 bits) {
+  return __popc(bits);
+}
+SGLK_DEVICE int count_ones(u64 bits) {
+  return __popcll(bits);
+}
+SGLK_DEVICE int lowest_one(u32 bits) {
+  return __ffs(bits) - 1;
+}
+SGLK_DEVICE int lowest_one(u64 bits) {
+  return __ffsll(bits) - 1;
+}
+SGLK_DEVICE int highest_one(u32 bits) {
+  return 31 - __clz(bits);
+}
+SGLK_DEVICE int highest_one(u64 bits) {
+  return 63 - __clzll(bits);
+}
+
+}  // namespace sglk

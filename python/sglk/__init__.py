@@ -1,0 +1,5 @@
+"""Prewarming and upkeep of the kernel cache. The kernels themselves are in `sgl_kernel`."""
+
+from sglk._version import __version__
+
+__all__ = ["__version__"]

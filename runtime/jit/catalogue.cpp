@@ -1,0 +1,40 @@
+#include "runtime/jit/catalogue.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "runtime/support/report.h"
+
+namespace sglk {
+namespace {
+
+// Never destroyed: another thread may be launching while the process exits.
+std::deque<Variant>& variants() {
+  static auto* const list = new std::deque<Variant>;
+  return *list;
+}
+
+}  // namespace
+
+std::string Variant::symbol() const {
+  std::string text = "sglk_" + name;
+  std::ranges::replace(text, '.', '_');
+  return text;
+}
+
+const std::deque<Variant>& catalogue() {
+  return variants();
+}
+
+const Variant& find_variant(std::string_view name) {
+  const auto found = std::ranges::find(catalogue(), name, &Variant::name);
+  if (found == catalogue().end()) fail("no kernel variant is named '", name, "'");
+  return *found;
+}
+
+const Variant& add_to_catalogue(Variant variant) {
+  variant.id = variants().size();
+  return variants().emplace_back(std::move(variant));
+}
+
+}  // namespace sglk

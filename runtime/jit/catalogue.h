@@ -1,0 +1,39 @@
+// Every kernel variant that can ever be compiled. The list is the same for all targets, and is complete once
+// the library has loaded.
+#pragma once
+
+#include <cstddef>
+#include <deque>
+#include <string>
+#include <string_view>
+
+#include "runtime/target.h"
+
+namespace sglk {
+
+// The most dynamic LDS that any launch of a kernel asks for.
+using LdsLimit = int (*)(const Target&);
+
+struct Variant {
+  size_t id;             // its place in the catalogue
+  std::string name;      // "activate.bf16.silu.packed"
+  std::string file;      // "kernel_sources/activation/activation.hip"
+  std::string function;  // "sglk::activate<sglk::BF16, sglk::Activation(0), true>"
+  std::string args_type;
+  size_t args_bytes;
+  int threads;  // the most that a workgroup may have
+  int resident_blocks;
+  LdsLimit dynamic_lds_limit;
+
+  // The kernel's name in its code object, and so in profilers: "sglk_activate_bf16_silu_packed".
+  std::string symbol() const;
+};
+
+const std::deque<Variant>& catalogue();
+
+const Variant& find_variant(std::string_view name);
+
+// Sets the id.
+const Variant& add_to_catalogue(Variant variant);
+
+}  // namespace sglk

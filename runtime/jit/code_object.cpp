@@ -1,0 +1,114 @@
+#include "runtime/jit/code_object.h"
+
+#include <chrono>
+#include <optional>
+#include <system_error>
+#include <utility>
+
+#include "runtime/jit/recipe.h"
+#include "runtime/support/environment.h"
+#include "runtime/support/report.h"
+#include "runtime/support/setup_lock.h"
+
+namespace sglk {
+namespace {
+
+// Many times the longest compile, even on a busy machine.
+constexpr std::chrono::seconds kLockPatience{15};
+
+// One variant for one target, on its way through the caches.
+class Request {
+ public:
+  Request(const Variant& variant, const Target& target)
+      : variant_(variant), target_(target), compiler_(compiler_for(target.vendor)) {
+    compiler_.require(target);
+    key_ = key_for(variant, target, compiler_);
+  }
+
+  std::optional<std::string> find_in(const cache::Store& store) {
+    try {
+      auto code = store.get(key_);
+      if (code) log(concat("loaded ", subject(), " from ", store.path_of(key_).string()));
+      return code;
+    } catch (const cache::DamagedEntry& damage) {
+      damage_ = concat(store.path_of(key_).string(), " is damaged: ", damage.what());
+      return std::nullopt;
+    }
+  }
+
+  std::string compile() {
+    const auto start = std::chrono::steady_clock::now();
+    std::string code = compiler_.compile(program_for(variant_), target_);
+    const auto time =
+        std::chrono::duration_cast<std::chrono::milliseconds>(std::chrono::steady_clock::now() - start);
+    log(concat("compiled ", subject(), " in ", time.count(), " ms"));
+    compiled_ = true;
+    return code;
+  }
+
+  // Of the processes that miss together, one compiles and the others find its entry.
+  template <class OnStoreFailure>
+  std::string compile_into(const cache::Store& store, OnStoreFailure on_store_failure) {
+    const cache::WorkLock lock = store.lock(key_, kLockPatience);
+    damage_.clear();
+    if (auto code = find_in(store)) return std::move(*code);
+    std::string code = compile();
+    try {
+      store.put(key_, code);
+      if (!damage_.empty()) log(concat("repaired ", subject(), ": ", damage_));
+    } catch (const std::system_error& error) {
+      on_store_failure(error.what());
+    }
+    return code;
+  }
+
+  [[noreturn]] void refuse_to_compile() const {
+    fail(subject(), " is not in the cache, and SGLK_NO_COMPILE is set. ", damage_,
+         damage_.empty() ? "" : ". ", "Run `sglk prewarm --arch ", target_.name, "`");
+  }
+
+  bool compiled() const { return compiled_; }
+
+ private:
+  std::string subject() const { return variant_.name + " for " + target_.name; }
+
+  const Variant& variant_;
+  const Target& target_;
+  const Compiler& compiler_;
+  cache::Key key_;
+  std::string damage_;
+  bool compiled_ = false;
+};
+
+void warn_of_no_cache(std::string_view cause) {
+  static bool warned = false;
+  if (std::exchange(warned, true)) return;
+  warn(concat(cause, ". Kernels are kept in memory, so each process compiles them again. ",
+              "Set SGLK_CACHE_DIR to a writable folder, or prewarm the cache"));
+}
+
+}  // namespace
+
+std::string code_object_for(const Variant& variant, const Target& target) {
+  const auto lock = lock_setup();
+  const CacheLayers layers = CacheLayers::from_environment();
+  Request request(variant, target);
+  for (const cache::Store& store : layers.read_only) {
+    if (auto code = request.find_in(store)) return std::move(*code);
+  }
+  if (auto code = layers.writable ? request.find_in(*layers.writable) : std::nullopt) return std::move(*code);
+
+  if (environment_flag("SGLK_NO_COMPILE")) request.refuse_to_compile();
+  if (layers.writable) return request.compile_into(*layers.writable, warn_of_no_cache);
+  warn_of_no_cache("there is no home folder to cache kernels in");
+  return request.compile();
+}
+
+bool prewarm(const Variant& variant, const Target& target, const cache::Store& store) {
+  const auto lock = lock_setup();
+  Request request(variant, target);
+  if (!request.find_in(store)) request.compile_into(store, [](std::string_view cause) { fail(cause); });
+  return request.compiled();
+}
+
+}  // namespace sglk

@@ -1,0 +1,17 @@
+// A variant's code object: from a cache, or else from the compiler.
+#pragma once
+
+#include <string>
+
+#include "runtime/jit/cache_layers.h"
+#include "runtime/jit/catalogue.h"
+
+namespace sglk {
+
+// For a call. Honours SGLK_NO_COMPILE, and succeeds even if the result cannot be stored.
+std::string code_object_for(const Variant& variant, const Target& target);
+
+// For prewarming: leaves an intact entry in `store`, or fails. Returns whether it had to compile.
+bool prewarm(const Variant& variant, const Target& target, const cache::Store& store);
+
+}  // namespace sglk

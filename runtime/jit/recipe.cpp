@@ -1,0 +1,40 @@
+#include "runtime/jit/recipe.h"
+
+#include "cache/checksum.h"
+#include "runtime/jit/sources.h"
+#include "runtime/support/text.h"
+
+namespace sglk {
+namespace {
+
+std::string digest(const Program& program) {
+  uint64_t sum = cache::checksum(program.text);
+  for (const SourceFile& file : program.headers)
+    sum = cache::checksum(file.text, cache::checksum(file.name, sum));
+  return cache::to_hex(sum);
+}
+
+}  // namespace
+
+Program program_for(const Variant& variant) {
+  const std::string text = concat("#include \"", variant.file, "\"\nSGLK_KERNEL(", variant.symbol(), ", ",
+                                  variant.threads, ", ", variant.resident_blocks, ", ", variant.args_type,
+                                  ", ", variant.args_bytes, ", ", variant.function, ")\n");
+  return {.name = variant.name, .text = text, .headers = sources_included_by(text)};
+}
+
+cache::Key key_for(const Variant& variant, const Target& target, const Compiler& compiler) {
+  std::string text;
+  const auto add = [&](std::string_view field, std::string_view value) {
+    text += concat(field, ": ", value, '\n');
+  };
+  add("variant", variant.name);
+  add("target", target.name);
+  add("compiler", compiler.identity());
+  add("options", join(compiler.options(target), " "));
+  add("environment", join(compiler.environment(), " "));
+  add("sources", digest(program_for(variant)));
+  return {.label = target.name + "." + variant.name, .text = text};
+}
+
+}  // namespace sglk

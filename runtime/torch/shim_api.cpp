@@ -1,0 +1,25 @@
+#include "runtime/torch/shim_api.h"
+
+#include "runtime/support/report.h"
+
+namespace sglk {
+namespace {
+
+ShimApi open_shim() {
+  const auto torch = SharedLibrary::find_loaded("libtorch_cpu.so");
+  if (!torch) fail("PyTorch is not loaded; import torch first");
+  try {
+    return {*torch};
+  } catch (const std::runtime_error& error) {
+    fail(error.what(), ". PyTorch 2.9.1 or later is needed");
+  }
+}
+
+}  // namespace
+
+const ShimApi& shim() {
+  static const ShimApi api = open_shim();
+  return api;
+}
+
+}  // namespace sglk

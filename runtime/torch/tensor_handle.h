@@ -1,0 +1,23 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+
+#include "runtime/call/tensor.h"
+
+namespace sglk {
+
+struct ReleaseTensor {
+  void operator()(void* handle) const;
+};
+
+// A reference to a PyTorch tensor.
+using TensorHandle = std::unique_ptr<void, ReleaseTensor>;
+
+// Valid while the handle lives. It never throws: `Expectation` refuses what could not be read.
+Tensor view_of(const TensorHandle& handle) noexcept;
+
+// From PyTorch's allocator, on its current stream.
+TensorHandle allocate_bytes(Place place, int64_t bytes);
+
+}  // namespace sglk

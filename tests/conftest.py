@@ -1,0 +1,63 @@
+import os
+import tempfile
+from pathlib import Path
+
+import pytest
+import torch
+
+import sgl_kernel  # noqa: F401  (registers the operators)
+from support import simulator
+
+MARKERS = {
+    "big": "production sizes, run on a GPU only",
+    "gpu": "needs streams, graphs or concurrency, so is run on a GPU only",
+    "simulator": "needs the simulator's hooks, so is not run on a GPU",
+    "beyond": "required here, though upstream's sgl_kernel fails it",
+    "whole_run": "judges what the other tests launched, so is run last, and only with --whole-run",
+}
+
+
+def pytest_addoption(parser):
+    parser.addoption("--device", default="cpu", help="where tensors live: cpu for the simulator, or cuda")
+    parser.addoption("--whole-run", action="store_true", help="fail unless every variant gets launched")
+
+
+def pytest_configure(config):
+    for name, meaning in MARKERS.items():
+        config.addinivalue_line("markers", f"{name}: {meaning}")
+    if config.getoption("--device") == "cpu":
+        os.environ.setdefault("SGLK_SIMULATE", "gfx942")
+    if config.getoption("--whole-run"):
+        folder = tempfile.TemporaryDirectory()
+        config.add_cleanup(folder.cleanup)
+        os.environ["SGLK_SIM_LAUNCH_LOG"] = str(Path(folder.name, "launches"))
+
+
+def pytest_collection_modifyitems(config, items):
+    unwanted = {"big", "gpu"} if config.getoption("--device") == "cpu" else {"simulator"}
+    if not config.getoption("--whole-run"):
+        unwanted.add("whole_run")
+    markers = {item: {marker.name for marker in item.iter_markers()} for item in items}
+    config.hook.pytest_deselected(items=[item for item in items if markers[item] & unwanted])
+    wanted = [item for item in items if not markers[item] & unwanted]
+    items[:] = sorted(wanted, key=lambda item: "whole_run" in markers[item])
+
+
+@pytest.fixture
+def device(request):
+    torch.manual_seed(0)
+    return torch.device(request.config.getoption("--device"))
+
+
+@pytest.fixture
+def ops():
+    return torch.ops.sgl_kernel
+
+
+@pytest.fixture(params=[1, 2, 3], ids="seed{}".format)
+def seed(request, device):
+    """Runs a test with several seeds, for its data and for the simulator's schedule."""
+    torch.manual_seed(request.param)
+    if device.type == "cpu":
+        simulator.set_seed(request.param)
+    return request.param

@@ -1,0 +1,35 @@
+"""The hooks of tools/simulator/hooks.h."""
+
+import ctypes
+import functools
+from pathlib import Path
+
+from sglk._loader import runtime
+
+
+class Launch(ctypes.Structure):
+    _fields_ = (
+        ("kernel", ctypes.c_char_p),
+        ("device", ctypes.c_int),
+        ("stream", ctypes.c_void_p),
+        ("grid", ctypes.c_uint * 3),
+        ("block", ctypes.c_uint * 3),
+        ("static_lds_bytes", ctypes.c_uint),
+        ("dynamic_lds_bytes", ctypes.c_uint),
+        ("launch_count", ctypes.c_uint64),
+    )
+
+
+@functools.cache
+def library():
+    return ctypes.CDLL(Path(runtime.__file__).with_name("libsglk_simulator.so"))
+
+
+def set_seed(seed):
+    library().sglkSimSetSeed(ctypes.c_uint64(seed))
+
+
+def last_launch():
+    launch = Launch()
+    library().sglkSimLastLaunch(ctypes.byref(launch))
+    return launch

@@ -1,0 +1,5 @@
+file(GLOB unit_sources CONFIGURE_DEPENDS *_test.cpp)
+add_executable(unit_tests ${unit_sources})
+target_compile_options(unit_tests PRIVATE -O0)
+target_link_libraries(unit_tests PRIVATE sglk GTest::gtest_main ${CMAKE_DL_LIBS})
+add_test(NAME unit_tests COMMAND unit_tests)
