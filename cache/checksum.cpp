@@ -29,7 +29,7 @@ uint64_t checksum(std::string_view bytes, uint64_t so_far) {
 }
 
 std::string to_hex(uint64_t value) {
-  std::array<char, 17> digits{};
+  std::array<char, kHexDigits + 1> digits{};
   std::snprintf(digits.data(), digits.size(), "%016" PRIx64, value);
   return digits.data();
 }

@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include <cerrno>
+#include <cstdio>
 #include <random>
 #include <system_error>
 #include <utility>
@@ -12,10 +13,19 @@
 #include "cache/checksum.h"
 
 namespace sglk::cache {
+namespace {
+
+[[noreturn]] void fail_to(std::string_view action, const std::filesystem::path& path) {
+  const int cause = errno;
+  throw std::system_error(cause, std::generic_category(),
+                          "cannot " + std::string(action) + " " + path.string());
+}
+
+}  // namespace
 
 File::File(std::filesystem::path path, int flags)
     : path_(std::move(path)), descriptor_(::open(path_.c_str(), flags | O_CLOEXEC | O_NONBLOCK, 0666)) {
-  if (descriptor_ < 0) fail("open");
+  if (descriptor_ < 0) fail_to("open", path_);
 }
 
 File::~File() {
@@ -24,7 +34,7 @@ File::~File() {
 
 size_t File::size() const {
   struct stat status{};
-  if (::fstat(descriptor_, &status) != 0) fail("inspect");
+  if (::fstat(descriptor_, &status) != 0) fail_to("inspect", path_);
   return status.st_size;
 }
 
@@ -33,7 +43,7 @@ std::string File::read(size_t offset, size_t count) const {
   size_t done = 0;
   while (done < count) {
     const ssize_t got = TEMP_FAILURE_RETRY(::pread(descriptor_, &bytes[done], count - done, offset + done));
-    if (got < 0) fail("read");
+    if (got < 0) fail_to("read", path_);
     if (got == 0) break;
     done += got;
   }
@@ -44,19 +54,13 @@ std::string File::read(size_t offset, size_t count) const {
 void File::write(std::string_view bytes) {
   while (!bytes.empty()) {
     const ssize_t put = TEMP_FAILURE_RETRY(::write(descriptor_, bytes.data(), bytes.size()));
-    if (put < 0) fail("write");
+    if (put < 0) fail_to("write", path_);
     bytes.remove_prefix(put);
   }
 }
 
 void File::close() {
-  if (::close(std::exchange(descriptor_, -1)) != 0) fail("write");
-}
-
-void File::fail(std::string_view action) const {
-  const int cause = errno;
-  throw std::system_error(cause, std::generic_category(),
-                          "cannot " + std::string(action) + " " + path_.string());
+  if (::close(std::exchange(descriptor_, -1)) != 0) fail_to("write", path_);
 }
 
 void replace_file(const std::filesystem::path& path, std::string_view bytes) {
@@ -70,7 +74,8 @@ void replace_file(const std::filesystem::path& path, std::string_view bytes) {
   try {
     file.write(bytes);
     file.close();
-    std::filesystem::rename(temporary, path);
+    ::rmdir(path.c_str());  // a container runtime makes a folder of a file that it is told to mount and lacks
+    if (::rename(temporary.c_str(), path.c_str()) != 0) fail_to("replace", path);
   } catch (const std::system_error&) {
     ::unlink(temporary.c_str());
     throw;

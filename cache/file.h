@@ -23,8 +23,6 @@ class File {
   void close();  // where NFS reports a full disk
 
  private:
-  [[noreturn]] void fail(std::string_view action) const;
-
   std::filesystem::path path_;
   int descriptor_;
 };

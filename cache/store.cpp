@@ -15,6 +15,41 @@ namespace {
 constexpr std::string_view kEntrySuffix = ".sglk";
 constexpr std::string_view kLockSuffix = ".lock";
 
+bool is_label_character(char letter) {
+  return (letter >= 'a' && letter <= 'z') || (letter >= 'A' && letter <= 'Z') ||
+         (letter >= '0' && letter <= '9') || letter == '_' || letter == '.';
+}
+
+bool strip_suffix(std::string_view& name, std::string_view suffix) {
+  if (!name.ends_with(suffix)) return false;
+  name.remove_suffix(suffix.size());
+  return true;
+}
+
+// Strips a dot and what `to_hex` returns.
+bool strip_hash(std::string_view& name) {
+  const size_t dot = name.find_last_not_of("0123456789abcdef");
+  if (dot == std::string_view::npos || name[dot] != '.' || name.size() - dot - 1 != kHexDigits) return false;
+  name = name.substr(0, dot);
+  return true;
+}
+
+// <label>.<hash>.sglk, alone or followed by .lock or .<hash>.tmp
+std::optional<StoredFile> recognise(const std::filesystem::path& path) {
+  const std::string whole_name = path.filename();
+  std::string_view name = whole_name;
+  StoredFile::Kind kind = StoredFile::kEntry;
+  if (strip_suffix(name, kLockSuffix)) {
+    kind = StoredFile::kLock;
+  } else if (strip_suffix(name, kTemporarySuffix)) {
+    if (!strip_hash(name)) return std::nullopt;
+    kind = StoredFile::kTemporary;
+  }
+  if (!strip_suffix(name, kEntrySuffix) || !strip_hash(name)) return std::nullopt;
+  if (name.empty() || !std::ranges::all_of(name, is_label_character)) return std::nullopt;
+  return StoredFile{.path = path, .label = std::string(name), .kind = kind};
+}
+
 }  // namespace
 
 std::filesystem::path Store::path_of(const Key& key) const {
@@ -29,7 +64,9 @@ std::optional<std::string> Store::get(const Key& key) const {
 }
 
 void Store::put(const Key& key, std::string_view payload) const {
-  std::filesystem::create_directories(folder_);
+  std::error_code error;
+  std::filesystem::create_directories(folder_, error);
+  if (error) throw std::system_error(error, "cannot create " + folder_.string());
   replace_file(path_of(key), encode(key.text, payload));
 }
 
@@ -37,15 +74,17 @@ WorkLock Store::lock(const Key& key, std::chrono::milliseconds patience) const {
   return {path_of(key) += kLockSuffix, patience};
 }
 
-std::vector<std::filesystem::path> Store::entries(std::string_view prefix) const {
-  std::vector<std::filesystem::path> paths;
-  std::error_code no_such_folder;
-  for (const auto& file : std::filesystem::directory_iterator(folder_, no_such_folder)) {
-    const std::string name = file.path().filename();
-    if (name.starts_with(prefix) && name.ends_with(kEntrySuffix)) paths.push_back(file.path());
+std::vector<StoredFile> Store::files() const {
+  std::error_code error;
+  std::filesystem::directory_iterator listing(folder_, error);
+  if (error && error != std::errc::no_such_file_or_directory) {
+    throw std::system_error(error, "cannot list " + folder_.string());
   }
-  std::ranges::sort(paths);
-  return paths;
+  std::vector<StoredFile> files;
+  for (const auto& file : listing) {
+    if (auto stored = recognise(file.path())) files.push_back(std::move(*stored));
+  }
+  return files;
 }
 
 std::optional<Entry> read_entry(const std::filesystem::path& path) {

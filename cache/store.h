@@ -19,8 +19,17 @@
 namespace sglk::cache {
 
 struct Key {
-  std::string label;  // starts the file's name, for people and for `entries`; letters, digits, '_' and '.'
+  std::string label;  // starts the file's name, for people and for `files`; letters, digits, '_' and '.'
   std::string text;   // everything that the payload depends on
+};
+
+// A file that a store made. The last two kinds outlive only a process that was killed.
+struct StoredFile {
+  enum Kind { kEntry, kLock, kTemporary };
+
+  std::filesystem::path path;
+  std::string label;
+  Kind kind;
 };
 
 class Store {
@@ -38,8 +47,9 @@ class Store {
 
   WorkLock lock(const Key& key, std::chrono::milliseconds patience) const;
 
-  // The entry files whose names start with `prefix`, sorted.
-  std::vector<std::filesystem::path> entries(std::string_view prefix = {}) const;
+  // The files that are named as a store names them, in no order. Throws std::system_error, unless the folder
+  // is merely absent.
+  std::vector<StoredFile> files() const;
 
  private:
   std::filesystem::path folder_;

@@ -1,28 +1,83 @@
-// The catalogue, targets and compilers.
+// The catalogue, targets, compilers and GPUs.
 #include <pybind11/stl/filesystem.h>
 
 #include "python/bindings/bindings.h"
+#include "runtime/compiler/compiler.h"
 #include "runtime/compiler/library_search.h"
-#include "runtime/jit/code_object.h"
-#include "runtime/jit/recipe.h"
+#include "runtime/gpus.h"
+#include "runtime/jit/catalogue.h"
+#include "runtime/support/environment.h"
 
 namespace sglk {
+namespace {
 
-void bind_jit(py::module_& module) {
-  module.def("set_torch_library_folders", set_torch_library_folders, WithoutGil());
+Vendor vendor_of(bool is_amd) {
+  return is_amd ? Vendor::kAmd : Vendor::kNvidia;
+}
 
+// The runtime's library, and each GPU's product, architecture, CU count and target.
+auto list_gpus(bool is_amd) {
+  Driver& driver = driver_for(vendor_of(is_amd));
+  std::vector<std::tuple<std::string, std::string, int, Target>> gpus;
+  for (int ordinal = 0; ordinal < driver.device_count(); ++ordinal) {
+    const Device device(driver, ordinal);
+    gpus.emplace_back(device.properties().product, device.properties().architecture, device.compute_units(),
+                      device.target());
+  }
+  return std::pair(driver.library(), gpus);
+}
+
+void bind_targets(py::module_& module) {
+  py::class_<Target>(module, "Target")
+      .def_readonly("name", &Target::name)
+      .def_readonly("wave_size", &Target::wave_size)
+      .def_readonly("lds_bytes", &Target::lds_bytes)
+      .def_readonly("topk_lds_bytes", &Target::topk_lds_bytes)
+      .def_property_readonly("is_amd", [](const Target& target) { return target.vendor == Vendor::kAmd; })
+      .def_property_readonly("fp8_format", [](const Target& target) {
+        return target.fp8 == Fp8Format::kFnuz ? "E4M3 FNUZ" : "E4M3 OCP";
+      });
+  module.attr("LISTED_TARGETS") = kListedTargets;
+  module.def("describe_target", describe_target);
+  module.def("gpus", list_gpus, WithoutGil());
+}
+
+void bind_catalogue(py::module_& module) {
+  py::class_<Variant>(module, "Variant")
+      .def_readonly("name", &Variant::name)
+      .def_readonly("threads", &Variant::threads)
+      .def_readonly("args_bytes", &Variant::args_bytes)
+      .def_property_readonly("symbol", &Variant::symbol)
+      .def("dynamic_lds_limit",
+           [](const Variant& variant, const Target& target) { return variant.dynamic_lds_limit(target); });
+  module.def("catalogue", catalogue);
   module.def("variant_names", [] {
     std::vector<std::string> names;
     for (const Variant& variant : catalogue()) names.push_back(variant.name);
     return names;
   });
+}
 
+void bind_compilers(py::module_& module) {
+  py::class_<Compiler>(module, "Compiler")
+      .def_property_readonly("libraries", &Compiler::libraries)
+      .def_property_readonly("identity", &Compiler::identity)
+      .def_property_readonly("environment", &Compiler::environment)
+      .def("knows", &Compiler::knows)
+      .def("require", &Compiler::require);
   module.def(
-      "prewarm",
-      [](const std::string& variant, const std::string& target, const std::filesystem::path& folder) {
-        return prewarm(find_variant(variant), describe_target(target), cache::Store(folder));
-      },
-      WithoutGil());
+      "compiler", [](bool is_amd) { return &compiler_for(vendor_of(is_amd)); },
+      py::return_value_policy::reference, WithoutGil());
+  module.def("set_torch_library_folders", set_torch_library_folders, WithoutGil());
+}
+
+}  // namespace
+
+void bind_jit(py::module_& module) {
+  bind_targets(module);
+  bind_catalogue(module);
+  bind_compilers(module);
+  module.def("environment_flag", environment_flag);
 }
 
 }  // namespace sglk

@@ -9,11 +9,17 @@ namespace {
 std::optional<std::filesystem::path> writable_folder() {
   if (auto chosen = environment_path("SGLK_CACHE_DIR")) return chosen;
   if (const auto xdg = environment_path("XDG_CACHE_HOME"); xdg && xdg->is_absolute()) return *xdg / "sglk";
-  if (const auto home = home_folder()) return *home / ".cache" / "sglk";
+  if (const auto home = home_folder(); home && home->is_absolute()) return *home / ".cache" / "sglk";
   return std::nullopt;
 }
 
 }  // namespace
+
+std::vector<cache::Store> CacheLayers::all() const {
+  std::vector<cache::Store> stores = read_only;
+  if (writable) stores.push_back(*writable);
+  return stores;
+}
 
 CacheLayers CacheLayers::from_environment() {
   CacheLayers layers;

@@ -14,6 +14,8 @@ struct CacheLayers {
   // None if there is no home folder. A shared temporary folder would not do: entries are executable code.
   std::optional<cache::Store> writable;
 
+  std::vector<cache::Store> all() const;
+
   // From SGLK_READONLY_CACHE_DIRS, and SGLK_CACHE_DIR or else "sglk" under the XDG cache folder.
   static CacheLayers from_environment();
 };

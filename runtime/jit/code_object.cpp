@@ -1,10 +1,12 @@
 #include "runtime/jit/code_object.h"
 
+#include <algorithm>
 #include <chrono>
 #include <optional>
 #include <system_error>
 #include <utility>
 
+#include "runtime/jit/miss.h"
 #include "runtime/jit/recipe.h"
 #include "runtime/support/environment.h"
 #include "runtime/support/report.h"
@@ -14,7 +16,7 @@ namespace sglk {
 namespace {
 
 // Many times the longest compile, even on a busy machine.
-constexpr std::chrono::seconds kLockPatience{15};
+constexpr std::chrono::seconds kLockPatience{10};
 
 // One variant for one target, on its way through the caches.
 class Request {
@@ -25,15 +27,19 @@ class Request {
     key_ = key_for(variant, target, compiler_);
   }
 
-  std::optional<std::string> find_in(const cache::Store& store) {
+  std::optional<std::string> read(const cache::Store& store) {
     try {
-      auto code = store.get(key_);
-      if (code) log(concat("loaded ", subject(), " from ", store.path_of(key_).string()));
-      return code;
+      return store.get(key_);
     } catch (const cache::DamagedEntry& damage) {
       damage_ = concat(store.path_of(key_).string(), " is damaged: ", damage.what());
       return std::nullopt;
     }
+  }
+
+  std::optional<std::string> find_in(const cache::Store& store) {
+    auto code = read(store);
+    if (code) log(concat("loaded ", subject(), " from ", store.path_of(key_).string()));
+    return code;
   }
 
   std::string compile() {
@@ -50,7 +56,6 @@ class Request {
   template <class OnStoreFailure>
   std::string compile_into(const cache::Store& store, OnStoreFailure on_store_failure) {
     const cache::WorkLock lock = store.lock(key_, kLockPatience);
-    damage_.clear();
     if (auto code = find_in(store)) return std::move(*code);
     std::string code = compile();
     try {
@@ -62,9 +67,10 @@ class Request {
     return code;
   }
 
-  [[noreturn]] void refuse_to_compile() const {
-    fail(subject(), " is not in the cache, and SGLK_NO_COMPILE is set. ", damage_,
-         damage_.empty() ? "" : ". ", "Run `sglk prewarm --arch ", target_.name, "`");
+  [[noreturn]] void refuse_to_compile(const CacheLayers& layers) const {
+    fail(subject(), " is not in the cache, and SGLK_NO_COMPILE is set: ", explain_miss(key_, layers),
+         ". Run `sglk prewarm --arch ", target_.name, "` with this process's variables and compiler (",
+         compiler_.libraries().front().string(), ")");
   }
 
   bool compiled() const { return compiled_; }
@@ -93,15 +99,19 @@ std::string code_object_for(const Variant& variant, const Target& target) {
   const auto lock = lock_setup();
   const CacheLayers layers = CacheLayers::from_environment();
   Request request(variant, target);
-  for (const cache::Store& store : layers.read_only) {
+  for (const cache::Store& store : layers.all()) {
     if (auto code = request.find_in(store)) return std::move(*code);
   }
-  if (auto code = layers.writable ? request.find_in(*layers.writable) : std::nullopt) return std::move(*code);
-
-  if (environment_flag("SGLK_NO_COMPILE")) request.refuse_to_compile();
+  if (environment_flag("SGLK_NO_COMPILE")) request.refuse_to_compile(layers);
   if (layers.writable) return request.compile_into(*layers.writable, warn_of_no_cache);
   warn_of_no_cache("there is no home folder to cache kernels in");
   return request.compile();
+}
+
+bool is_cached(const Variant& variant, const Target& target, const CacheLayers& layers) {
+  Request request(variant, target);
+  return std::ranges::any_of(layers.all(),
+                             [&](const cache::Store& store) { return request.read(store).has_value(); });
 }
 
 bool prewarm(const Variant& variant, const Target& target, const cache::Store& store) {

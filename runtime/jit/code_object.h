@@ -11,6 +11,9 @@ namespace sglk {
 // For a call. Honours SGLK_NO_COMPILE, and succeeds even if the result cannot be stored.
 std::string code_object_for(const Variant& variant, const Target& target);
 
+// Whether a call would find an intact entry.
+bool is_cached(const Variant& variant, const Target& target, const CacheLayers& layers);
+
 // For prewarming: leaves an intact entry in `store`, or fails. Returns whether it had to compile.
 bool prewarm(const Variant& variant, const Target& target, const cache::Store& store);
 

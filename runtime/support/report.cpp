@@ -1,5 +1,6 @@
 #include "runtime/support/report.h"
 
+#include <atomic>
 #include <cstdio>
 
 #include "runtime/support/environment.h"
@@ -12,6 +13,17 @@ void print_line(std::string_view message) {
   std::fputs(concat("sglk: ", message, '\n').c_str(), stderr);
 }
 
+// A slip in a variable that only asks for more output must not fail a call.
+bool is_logging() {
+  try {
+    return environment_flag("SGLK_LOG");
+  } catch (const std::runtime_error& error) {
+    static std::atomic_flag warned;
+    if (!warned.test_and_set()) warn(concat(error.what(), "; taking it as 1"));
+    return true;
+  }
+}
+
 }  // namespace
 
 void warn(std::string_view message) {
@@ -19,7 +31,7 @@ void warn(std::string_view message) {
 }
 
 void log(std::string_view message) {
-  if (environment_flag("SGLK_LOG")) print_line(message);
+  if (is_logging()) print_line(message);
 }
 
 }  // namespace sglk

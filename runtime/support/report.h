@@ -17,7 +17,7 @@ template <class... Parts>
 // One line on stderr.
 void warn(std::string_view message);
 
-// One line on stderr, if SGLK_LOG is on.
+// One line on stderr, if SGLK_LOG is on. Never fails.
 void log(std::string_view message);
 
 }  // namespace sglk

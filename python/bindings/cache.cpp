@@ -1,0 +1,86 @@
+// The cache: what it holds, what it lacks, and filling it.
+#include <pybind11/stl/filesystem.h>
+
+#include "python/bindings/bindings.h"
+#include "runtime/jit/code_object.h"
+#include "runtime/jit/miss.h"
+#include "runtime/jit/recipe.h"
+
+namespace sglk {
+namespace {
+
+using Path = std::filesystem::path;
+
+// That folder alone, or else those that a call would search.
+CacheLayers layers_of(const std::optional<Path>& folder) {
+  return folder ? CacheLayers{.writable = cache::Store(*folder)} : CacheLayers::from_environment();
+}
+
+cache::Key key_of(const std::string& variant, const std::string& target_name) {
+  const Target target = describe_target(target_name);
+  return key_for(find_variant(variant), target, compiler_for(target.vendor));
+}
+
+// The read-only ones, and the writable one.
+auto cache_folders() {
+  const CacheLayers layers = CacheLayers::from_environment();
+  std::pair<std::vector<Path>, std::optional<Path>> folders;
+  for (const cache::Store& store : layers.read_only) folders.first.push_back(store.folder());
+  if (layers.writable) folders.second = layers.writable->folder();
+  return folders;
+}
+
+// Each one's path and label, and whether it is an entry.
+auto stored_files(const Path& folder) {
+  std::vector<std::tuple<Path, std::string, bool>> files;
+  for (const cache::StoredFile& file : cache::Store(folder).files()) {
+    files.emplace_back(file.path, file.label, file.kind == cache::StoredFile::kEntry);
+  }
+  return files;
+}
+
+// Its key's fields and its payload. Intact bytes under another key's name count as damage, as in a call.
+std::pair<KeyFields, py::bytes> read_entry(const Path& path) {
+  const std::optional<cache::Entry> entry = cache::read_entry(path);
+  if (!entry) throw cache::DamagedEntry("it has gone, or is a link to nothing");
+  KeyFields fields = fields_of(entry->key);
+  const cache::Key key{.label = label_for(fields["variant"], fields["target"]), .text = entry->key};
+  if (cache::Store(path.parent_path()).path_of(key) != path)
+    throw cache::DamagedEntry("it holds another key");
+  return {fields, entry->payload};
+}
+
+}  // namespace
+
+void bind_cache(py::module_& module) {
+  py::register_exception<cache::DamagedEntry>(module, "DamagedEntry", PyExc_RuntimeError);
+  module.def("cache_folders", cache_folders);
+  module.def("stored_files", stored_files, WithoutGil());
+  module.def("read_entry", read_entry);
+  module.def(
+      "key_fields",
+      [](const std::string& variant, const std::string& target) {
+        return fields_of(key_of(variant, target).text);
+      },
+      WithoutGil());
+  module.def(
+      "is_cached",
+      [](const std::string& variant, const std::string& target, const std::optional<Path>& folder) {
+        return is_cached(find_variant(variant), describe_target(target), layers_of(folder));
+      },
+      WithoutGil());
+  module.def(
+      "explain_miss",
+      [](const std::string& variant, const std::string& target, const std::optional<Path>& folder) {
+        return explain_miss(key_of(variant, target), layers_of(folder));
+      },
+      WithoutGil());
+  module.def(
+      "prewarm",
+      [](const std::string& variant, const std::string& target, const Path& folder) {
+        return prewarm(find_variant(variant), describe_target(target), cache::Store(folder));
+      },
+      WithoutGil());
+}
+
+}  // namespace sglk

@@ -1,0 +1,5 @@
+import sys
+
+from sglk._cli import main
+
+sys.exit(main())

@@ -1,0 +1,29 @@
+import time
+from argparse import Namespace
+from contextlib import closing
+
+from sglk._architectures import choose_targets
+from sglk._cli.output import Report, tell
+from sglk._cli.progress import Progress
+from sglk._filling import fill_cache
+from sglk._inventory import searched_folders
+
+
+def run(options: Namespace) -> Report:
+    start = time.monotonic()
+    targets = choose_targets(options.arch)
+    try:
+        with closing(Progress()) as progress:
+            result = fill_cache(targets, options.cache_dir, options.jobs, progress.show)
+    except KeyboardInterrupt:
+        tell("what was compiled is kept; run the command again to resume")
+        raise
+    seconds = round(time.monotonic() - start, 2)
+    folders = searched_folders(options.cache_dir)
+    return Report(
+        {**result._asdict(), "cache_dirs": folders, "seconds": seconds},
+        [
+            f"{', '.join(targets)}: {result.compiled} compiled and {result.already_cached} already cached "
+            f"in {', '.join(map(str, folders))} ({seconds:.1f} s)"
+        ],
+    )

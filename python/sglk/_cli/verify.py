@@ -1,0 +1,34 @@
+import shlex
+from argparse import Namespace
+
+from sglk._architectures import choose_targets
+from sglk._cli.output import Report
+from sglk._filling import missing_entries
+from sglk._loader import runtime
+
+_MOST_LINES = 10
+
+
+def run(options: Namespace) -> Report:
+    targets = choose_targets(options.arch)
+    missing = missing_entries(targets, options.cache_dir)
+    total = len(targets) * len(runtime.variant_names())
+    # Each reason takes a look through the folders, so those that are not shown are not sought.
+    shown = missing if options.json else missing[:_MOST_LINES]
+    reasons = {entry: runtime.explain_miss(*entry, options.cache_dir) for entry in shown}
+
+    lines = [f"{entry}: {reason}" for entry, reason in reasons.items()]
+    if len(shown) < len(missing):
+        lines.append(f"... and {len(missing) - len(shown)} more")
+    lines.append(f"{', '.join(targets)}: {total - len(missing)} of {total} entries are cached and intact")
+    if missing:
+        command = ["sglk", "prewarm", "--arch", ",".join(dict.fromkeys(entry.target for entry in missing))]
+        command += ["--cache-dir", str(options.cache_dir)] if options.cache_dir else []
+        lines.append(f"Run `{shlex.join(command)}`")
+
+    data = {
+        "targets": targets,
+        "intact": total - len(missing),
+        "missing": [{**entry._asdict(), "reason": reason} for entry, reason in reasons.items()],
+    }
+    return Report(data, lines, succeeded=not missing)

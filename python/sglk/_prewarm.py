@@ -1,0 +1,40 @@
+"""`sglk.prewarm`. Importing this loads nothing native, so that `sglk info` can report a broken loader."""
+
+import os
+from collections.abc import Iterable
+from pathlib import Path
+from typing import NamedTuple
+
+
+class Prewarmed(NamedTuple):
+    targets: list[str]
+    compiled: int
+    already_cached: int
+
+
+def prewarm(
+    arch: str | Iterable[str] | None = None,
+    *,
+    jobs: int | None = None,
+    cache_dir: str | os.PathLike[str] | None = None,
+) -> Prewarmed:
+    """Compiles every kernel that the cache lacks, in child processes, as `sglk prewarm` does.
+
+    Args:
+        arch: Such as "gfx942", "gfx942,gfx950" or "all". By default the visible GPUs, or else the first that
+            is set of PYTORCH_ROCM_ARCH, AMDGPU_TARGET and GPU_ARCHS.
+        jobs: How many processes compile. By default one for each CPU, up to 8.
+        cache_dir: The one folder to look in and fill. By default, those that a kernel call would use.
+
+    Returns:
+        The `targets`, and how many entries were `compiled` and `already_cached`.
+
+    Raises:
+        ValueError: An architecture is misspelt or none could be found, or `jobs` is below 1.
+        RuntimeError: The compiler is missing or too old, or an entry could not be compiled or stored.
+    """
+    from sglk._architectures import choose_targets
+    from sglk._filling import fill_cache
+
+    folder = None if cache_dir is None else Path(cache_dir).expanduser()
+    return fill_cache(choose_targets(arch), folder, jobs)
