@@ -39,10 +39,8 @@ pybind11_add_module(_runtime NO_EXTRAS OPT_SIZE ${binding_sources})
 target_link_libraries(_runtime PRIVATE sglk)
 install(TARGETS sglk _runtime LIBRARY DESTINATION sglk)
 
-if(EXISTS "${PROJECT_SOURCE_DIR}/tools/simulator/CMakeLists.txt")
-  add_subdirectory(tools/simulator)
-  install(TARGETS sglk_simulator LIBRARY DESTINATION sglk)
-endif()
+add_subdirectory(tools/simulator)
+install(TARGETS sglk_simulator LIBRARY DESTINATION sglk)
 
 if(SGLK_BUILD_TESTS)
   enable_testing()

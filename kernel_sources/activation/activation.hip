@@ -12,20 +12,19 @@ SGLK_DEVICE void activate(const ActivationArgs& args) {
   constexpr int kItems = activation_items_per_thread(kActivation, kPacked);
   const u32 first = block_index() * (kItems * kActivationThreads) + thread_index();
 
-  // All loads are issued before the first result is needed.
-  Item gates[kItems]{}, values[kItems]{};
+  // Threads past the end load the last item again, so that no branch comes between the loads.
+  Item gates[kItems], values[kItems];
   Item* outs[kItems];
 #pragma unroll
   for (int i = 0; i < kItems; ++i) {
-    const u32 item = first + i * kActivationThreads;
+    const u32 item = minimum(first + i * kActivationThreads, args.items - 1);
     const u32 row = item / args.items_per_row, column = item % args.items_per_row;
     const Item* gate = static_cast<const Item*>(args.input) + row * args.input_stride + column;
-    if (item < args.items) {
-      gates[i] = load(gate);
-      if constexpr (is_gated(kActivation)) values[i] = load(gate + args.value_offset);
-    }
+    gates[i] = load(gate);
+    if constexpr (is_gated(kActivation)) values[i] = load(gate + args.value_offset);
     outs[i] = static_cast<Item*>(args.out) + row * args.out_stride + column;
   }
+  issue_loads();
 
 #pragma unroll
   for (int i = 0; i < kItems; ++i) {

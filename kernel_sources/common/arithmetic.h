@@ -6,6 +6,10 @@ namespace sglk {
 
 constexpr float kLog2E = 1.44269504F;
 
+SGLK_DEVICE float not_a_number() {
+  return bit_cast<float>(0x7FC00000U);
+}
+
 template <class T>
 SGLK_DEVICE T maximum(T a, T b) {
   return a < b ? b : a;

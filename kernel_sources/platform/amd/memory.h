@@ -56,4 +56,10 @@ SGLK_DEVICE void store_streaming(T* address, const T& value) {
   __builtin_nontemporal_store(bit_cast<detail::BitsOf<T>>(value), detail::as_global(address));
 }
 
+// Goes after a batch of loads, and waits for none. Without it the compiler moves each load down into the
+// branch that uses it, where they run one after another.
+SGLK_DEVICE void issue_loads() {
+  asm volatile("" ::: "memory");
+}
+
 }  // namespace sglk

@@ -45,9 +45,19 @@ SGLK_DEVICE T load(const T* address) {
   return bit_cast<T>(bits);
 }
 
+// The compiler at times splits a plain assignment of a vector into its words.
 template <class T>
 SGLK_DEVICE void store(T* address, const T& value) {
-  *detail::as_global(address) = bit_cast<detail::BitsOf<T>>(value);
+  const auto bits = bit_cast<detail::BitsOf<T>>(value);
+  if constexpr (sizeof(T) == 16) {
+    asm volatile("st.global.v4.u32 [%0], {%1, %2, %3, %4};" ::"l"(address), "r"(bits.x), "r"(bits.y),
+                 "r"(bits.z), "r"(bits.w)
+                 : "memory");
+  } else if constexpr (sizeof(T) == 8) {
+    asm volatile("st.global.v2.u32 [%0], {%1, %2};" ::"l"(address), "r"(bits.x), "r"(bits.y) : "memory");
+  } else {
+    *detail::as_global(address) = bits;
+  }
 }
 
 template <class T>
@@ -58,6 +68,10 @@ SGLK_DEVICE T load_streaming(const T* address) {
 template <class T>
 SGLK_DEVICE void store_streaming(T* address, const T& value) {
   __stcs(detail::as_global(address), bit_cast<detail::BitsOf<T>>(value));
+}
+
+SGLK_DEVICE void issue_loads() {
+  asm volatile("" ::: "memory");
 }
 
 }  // namespace sglk
