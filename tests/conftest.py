@@ -6,6 +6,7 @@ import pytest
 import torch
 
 import sgl_kernel  # noqa: F401  (registers the operators)
+from sglk._loader import runtime
 from support import simulator
 
 MARKERS = {
@@ -52,6 +53,19 @@ def device(request):
 @pytest.fixture
 def ops():
     return torch.ops.sgl_kernel
+
+
+@pytest.fixture
+def target(request, monkeypatch):
+    """Simulates the target given as an indirect parameter, and skips one that the compiler is too old for."""
+    monkeypatch.setenv("SGLK_SIMULATE", request.param)
+    try:
+        runtime.pose_as(None, None, None)
+    except RuntimeError as error:
+        if "is too old for" not in str(error):
+            raise
+        pytest.skip(str(error))
+    return request.param
 
 
 @pytest.fixture(params=[1, 2, 3], ids="seed{}".format)

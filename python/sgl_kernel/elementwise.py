@@ -37,3 +37,67 @@ def gelu_quick(input: Tensor, out: Tensor | None = None) -> Tensor:
     out = torch.empty_like(input, memory_format=torch.contiguous_format) if out is None else out
     ops.gelu_quick.default(out, input)
     return out
+
+
+def rotary_embedding(
+    positions: Tensor,
+    query: Tensor,
+    key: Tensor | None,
+    head_size: int,
+    cos_sin_cache: Tensor,
+    is_neox: bool = True,
+) -> None:
+    """Rotate every head of `query` and `key` in place, by the angles of its token's position.
+
+    A row of `cos_sin_cache` holds cosines, then sines. With `is_neox`, a column is paired with the one half
+    the rotated width away, and otherwise with its neighbour.
+    """
+    ops.rotary_embedding.default(positions, query, key, head_size, cos_sin_cache, is_neox)
+
+
+def dsv4_fused_q_norm_rope(
+    q_input: Tensor,
+    freqs_cis: Tensor,
+    positions: Tensor,
+    eps: float = 1e-6,
+    q_output: Tensor | None = None,
+) -> Tensor:
+    """Return each head RMS-normalised, with its last 64 columns rotated, in `q_output` if given."""
+    if q_output is None:
+        q_output = torch.empty_like(q_input, memory_format=torch.contiguous_format)
+    ops.dsv4_fused_q_norm_rope.default(q_input, q_output, freqs_cis, positions, eps)
+    return q_output
+
+
+def dsv4_fused_k_norm_rope_flashmla(
+    kv: Tensor,
+    kv_weight: Tensor,
+    freqs_cis: Tensor,
+    positions: Tensor,
+    out_loc: Tensor,
+    kvcache: Tensor,
+    eps: float = 1e-6,
+    page_size: int = 1,
+) -> None:
+    """Normalise, weight, rotate and quantise each token of `kv` into its slot of FlashMLA's FP8 cache."""
+    ops.dsv4_fused_k_norm_rope_flashmla.default(
+        kv, kv_weight, freqs_cis, positions, out_loc, kvcache, eps, page_size
+    )
+
+
+def dsv4_fused_q_indexer_rope_hadamard_quant(
+    q_input: Tensor,
+    q_fp8: Tensor,
+    weight: Tensor,
+    weights_out: Tensor,
+    weight_scale: float,
+    freqs_cis: Tensor,
+    positions: Tensor,
+) -> None:
+    """Rotate, Hadamard-transform and quantise each head into `q_fp8`.
+
+    `weights_out` gets `weight * weight_scale`, times the head's FP8 scale.
+    """
+    ops.dsv4_fused_q_indexer_rope_hadamard_quant.default(
+        q_input, q_fp8, weight, weights_out, weight_scale, freqs_cis, positions
+    )

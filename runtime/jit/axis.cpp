@@ -15,6 +15,10 @@ AxisValue<DType> spelled(DType dtype) {
       return {dtype, "bf16", "sglk::BF16"};
     case DType::kUInt8:
       return {dtype, "u8", "sglk::u8"};
+    case DType::kUInt16:
+      return {dtype, "u16", "sglk::u16"};
+    case DType::kUInt32:
+      return {dtype, "u32", "sglk::u32"};
     case DType::kInt32:
       return {dtype, "i32", "sglk::i32"};
     case DType::kInt64:

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cstdint>
 
+#include "runtime/support/report.h"
+
 namespace sglk {
 
 // Kernels index their work with 32 bits, which is cheaper than 64 and is what `Divisor` takes.
@@ -26,6 +28,15 @@ void for_each_tile(int64_t rows, int64_t columns, Visit visit, int64_t most_item
     for (int64_t row = 0; row < rows; row += height)
       visit(Tile{row, std::min(height, rows - row), column, width});
   }
+}
+
+// The same for kernels that need whole rows: `visit(first_row, rows)`.
+template <class Visit>
+void for_each_row_span(int64_t rows, int64_t columns, Visit visit) {
+  if (rows > 0 && columns > kMostItemsPerLaunch) {
+    fail("one row needs ", columns, " threads, expected at most ", kMostItemsPerLaunch);
+  }
+  for_each_tile(rows, columns, [&](const Tile& tile) { visit(tile.first_row, tile.rows); });
 }
 
 }  // namespace sglk

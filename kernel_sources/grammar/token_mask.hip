@@ -1,0 +1,93 @@
+// Sets forbidden logits to minus infinity. Packs follow addresses rather than tokens, so that a row of any
+// length and alignment is written 16 bytes at a time, but for its two ends.
+#include "kernel_sources/common/arithmetic.h"
+#include "kernel_sources/common/pack.h"
+#include "kernel_sources/grammar/token_mask_args.h"
+
+namespace sglk {
+
+template <class Bits>
+SGLK_DEVICE Pack<u32> blend(Pack<u32> words, u32 forbidden, u32 minus_infinity) {
+#pragma unroll
+  for (int i = 0; i < words.kSize; ++i) {
+    const u32 replaced = sizeof(Bits) == 4
+                             ? (forbidden >> i & 1) * ~0U
+                             : (forbidden >> 2 * i & 1) * 0xFFFFU | (forbidden >> 2 * i & 2) * 0x7FFF8000U;
+    words[i] = (words[i] & ~replaced) | (minus_infinity & replaced);
+  }
+  return words;
+}
+
+// A row, as whole packs from `first_packed` to `end_packed`, and a few loose tokens on either side.
+template <class Bits>
+struct MaskedRow {
+  static constexpr u32 kPackTokens = kPackBytes / sizeof(Bits);
+
+  SGLK_DEVICE MaskedRow(const TokenMaskArgs& args, u32 row)
+      : logits(static_cast<Bits*>(args.logits) + row * args.logits_stride),
+        mask(args.mask + row * args.mask_stride),
+        first_packed(minimum<u32>(-reinterpret_cast<u64>(logits) % kPackBytes / sizeof(Bits), args.tokens)),
+        end_packed(args.tokens - (args.tokens - first_packed) % kPackTokens) {}
+
+  Bits* logits;
+  const u32* mask;
+  u32 first_packed;
+  u32 end_packed;
+};
+
+template <class Bits, bool kSmall>
+SGLK_DEVICE void mask_packs(const MaskedRow<Bits>& row, u32 first_pack, u32 minus_infinity) {
+  constexpr u32 kTokens = MaskedRow<Bits>::kPackTokens, kAll = (1U << kTokens) - 1;
+  constexpr int kPacks = token_mask_packs_per_thread(kSmall);
+  const auto wanted = [&](int i) {
+    return row.first_packed + (first_pack + i * kTokenMaskThreads) * kTokens;
+  };
+  const auto token = [&](int i) { return minimum(wanted(i), row.end_packed - kTokens); };
+  const auto pack_at = [&](int i) { return reinterpret_cast<Pack<u32>*>(row.logits + token(i)); };
+
+  // Only a pack that is partly forbidden needs reading. A small call reads all, rather than wait for the
+  // mask.
+  u64 words[kPacks];
+  Pack<u32> packs[kPacks]{};
+#pragma unroll
+  for (int i = 0; i < kPacks; ++i) {
+    words[i] = u64{load(row.mask + (token(i) + kTokens - 1) / 32)} << 32 | load(row.mask + token(i) / 32);
+    if constexpr (kSmall) packs[i] = load(pack_at(i));
+  }
+  issue_loads();
+
+  u32 forbidden[kPacks];
+#pragma unroll
+  for (int i = 0; i < kPacks; ++i) forbidden[i] = ~static_cast<u32>(words[i] >> token(i) % 32) & kAll;
+#pragma unroll
+  for (int i = 0; i < kPacks; ++i) {
+    if (!kSmall && forbidden[i] != 0 && forbidden[i] != kAll) packs[i] = load(pack_at(i));
+  }
+#pragma unroll
+  for (int i = 0; i < kPacks; ++i) packs[i] = blend<Bits>(packs[i], forbidden[i], minus_infinity);
+#pragma unroll
+  for (int i = 0; i < kPacks; ++i) {
+    // A small call has one pack a thread, so its threads past the end merely repeat the last one's store.
+    if (kSmall || (forbidden[i] != 0 && wanted(i) < row.end_packed)) store(pack_at(i), packs[i]);
+  }
+}
+
+template <class Bits, bool kSmall>
+SGLK_DEVICE void mask_tokens(const TokenMaskArgs& args) {
+  const u32 selection = args.first_selection + block_index() / args.blocks_per_row;
+  const u32 index = args.selected_rows ? load(args.selected_rows + selection) : selection;
+  if (index >= args.rows) return;  // a negative index is a large one here
+  const MaskedRow<Bits> row(args, index);
+
+  const u32 block = block_index() % args.blocks_per_row, thread = thread_index();
+  if (row.end_packed > row.first_packed) {
+    const u32 first_pack = block * (token_mask_packs_per_thread(kSmall) * kTokenMaskThreads) + thread;
+    mask_packs<Bits, kSmall>(row, first_pack, args.minus_infinity);
+  }
+  const u32 loose = thread < row.first_packed ? thread : thread - row.first_packed + row.end_packed;
+  if (block == 0 && loose < args.tokens && (load(row.mask + loose / 32) >> loose % 32 & 1) == 0) {
+    store(row.logits + loose, static_cast<Bits>(args.minus_infinity));
+  }
+}
+
+}  // namespace sglk

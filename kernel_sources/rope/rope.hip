@@ -1,0 +1,104 @@
+// Rotates pairs of columns in place. A thread holds two runs of each of its heads: a pack from either half of
+// the rotated columns or, where alignment forbids packs, the two elements of one pair.
+#include "kernel_sources/common/arithmetic.h"
+#include "kernel_sources/common/pack.h"
+#include "kernel_sources/rope/rope_args.h"
+
+namespace sglk {
+
+// a * b + c * d, with each product rounded to T as eager PyTorch rounds it.
+template <class T>
+SGLK_DEVICE float sum_of_products(float a, float b, float c, float d) {
+  if constexpr (kIsSame<T, float>) {
+    return a * b + c * d;
+  } else {
+    const auto products = widen(bit_cast<Pack<T, 2>>(unfused(narrow_pair<T>(a * b, c * d))));
+    return products[0] + products[1];
+  }
+}
+
+// Which columns and table entries a thread's pairs are.
+template <class T, bool kNeox, int kRun>
+struct Pairing {
+  using Run = Pack<T, kRun>;
+
+  // Interleaved packs hold whole pairs. Otherwise, pair i is element i of each run.
+  static constexpr bool kWithinRuns = !kNeox && kRun > 1;
+
+  static SGLK_DEVICE u32 column(int run, u32 thread, u32 pairs) {
+    return kNeox || kWithinRuns ? thread * kRun + run * pairs : 2 * thread + run;
+  }
+
+  static SGLK_DEVICE Run load_entries(const T* entries, u32 thread, u32 pairs) {
+    if constexpr (kWithinRuns) {
+      const Pack<T, kRun / 2> halves[]{load_pack<kRun / 2>(entries + column(0, thread, pairs) / 2),
+                                       load_pack<kRun / 2>(entries + column(1, thread, pairs) / 2)};
+      return bit_cast<Run>(halves);
+    } else {
+      return load_pack<kRun>(entries + thread * kRun);
+    }
+  }
+
+  static SGLK_DEVICE float& member(Pack<float, kRun> (&runs)[2], int pair, int which) {
+    return kWithinRuns ? runs[2 * pair / kRun][(2 * pair + which) % kRun] : runs[which][pair];
+  }
+};
+
+template <class T, bool kNeox, bool kPacked>
+SGLK_DEVICE void rope(const RopeArgs& args) {
+  constexpr int kRun = kPacked ? kPackBytes / sizeof(T) : 1, kHeads = rope_heads_per_thread(kPacked);
+  using Pairs = Pairing<T, kNeox, kRun>;
+  const u32 thread = block_index() * kRopeThreads + thread_index();
+  if (thread >= args.threads) return;
+  const u32 token = args.first_token + thread / args.threads_per_token,
+            in_token = thread % args.threads_per_token;
+  const u32 batch = token / args.tokens_per_batch, step = token % args.tokens_per_batch;
+  const u32 first_head = in_token / args.threads_per_head * kHeads,
+            in_head = in_token % args.threads_per_head;
+  const u64 position =
+      load(args.token_positions + batch * args.position_batch_stride + step * args.position_token_stride);
+
+  const auto token_in = [&](const RopeHeads& heads) {
+    return static_cast<T*>(heads.data) + batch * heads.batch_stride + step * heads.token_stride;
+  };
+  T* const query = token_in(args.query);
+  T* const key = token_in(args.key);
+  const u32 columns[]{Pairs::column(0, in_head, args.pairs), Pairs::column(1, in_head, args.pairs)};
+  T* heads[kHeads];
+  Pack<T, kRun> runs[kHeads][2];
+#pragma unroll
+  for (int i = 0; i < kHeads; ++i) {
+    const u32 head = minimum(first_head + i, args.heads - 1);
+    heads[i] = head < args.query_heads ? query + head * args.query.head_stride
+                                       : key + (head - args.query_heads) * args.key.head_stride;
+    runs[i][0] = load_pack<kRun>(heads[i] + columns[0]);
+    runs[i][1] = load_pack<kRun>(heads[i] + columns[1]);
+  }
+
+  // A position outside the table gives NaN, rather than a fault or a plausible value.
+  const bool in_table = position < args.positions;
+  const T* entries = static_cast<const T*>(args.table) + (in_table ? position : 0) * args.table_stride;
+  const auto cosines = Pairs::load_entries(entries, in_head, args.pairs);
+  const auto sines = Pairs::load_entries(entries + args.pairs, in_head, args.pairs);
+  issue_loads();
+  auto cos = widen(cosines), sin = widen(sines);
+#pragma unroll
+  for (float& value : cos.items) value = in_table ? value : not_a_number();
+
+#pragma unroll
+  for (int i = 0; i < kHeads; ++i) {
+    Pack<float, kRun> x[]{widen(runs[i][0]), widen(runs[i][1])};
+#pragma unroll
+    for (int pair = 0; pair < kRun; ++pair) {
+      const float a = Pairs::member(x, pair, 0), b = Pairs::member(x, pair, 1);
+      Pairs::member(x, pair, 0) = sum_of_products<T>(a, cos[pair], b, -sin[pair]);
+      Pairs::member(x, pair, 1) = sum_of_products<T>(b, cos[pair], a, sin[pair]);
+    }
+    if (i == 0 || first_head + i < args.heads) {
+      store_pack(heads[i] + columns[0], narrow<T>(x[0]));
+      store_pack(heads[i] + columns[1], narrow<T>(x[1]));
+    }
+  }
+}
+
+}  // namespace sglk

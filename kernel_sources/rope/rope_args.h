@@ -1,0 +1,41 @@
+#pragma once
+
+#include "kernel_sources/common/divisor.h"
+
+namespace sglk {
+
+constexpr int kRopeThreads = 128;
+
+// A thread rotates the same columns of this many heads, which share their cosines and sines.
+constexpr int rope_heads_per_thread(bool packed) {
+  return packed ? 2 : 8;
+}
+
+// Strides count elements.
+struct RopeHeads {
+  void* data;
+  i64 batch_stride;
+  i64 token_stride;
+  i64 head_stride;
+};
+
+struct RopeArgs {
+  RopeHeads query;
+  RopeHeads key;
+  const i64* token_positions;
+  i64 position_batch_stride;
+  i64 position_token_stride;
+  const void* table;  // [positions, 2 * pairs]: cosines, then sines
+  i64 table_stride;
+  u64 positions;
+  u32 query_heads;
+  u32 heads;  // the query's, then the key's
+  u32 pairs;
+  u32 first_token;
+  u32 threads;
+  Divisor threads_per_token;
+  Divisor threads_per_head;
+  Divisor tokens_per_batch;
+};
+
+}  // namespace sglk

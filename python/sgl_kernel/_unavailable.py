@@ -1,0 +1,27 @@
+"""CUDA-only names that SGLang imports on ROCm too. None has an operator: that would switch a feature on."""
+
+from typing import NoReturn
+
+
+def _refuse(name: str) -> NoReturn:
+    raise NotImplementedError(f"sgl_kernel.{name} is a CUDA kernel, and is not part of the ROCm package")
+
+
+def merge_state_v2(*args: object, **kwargs: object) -> NoReturn:
+    """Not available on ROCm, where SGLang uses its Triton version."""
+    _refuse("merge_state_v2")
+
+
+def cutlass_w4a8_moe_mm(*args: object, **kwargs: object) -> NoReturn:
+    """Not available on ROCm: it serves a CUDA-only weight format."""
+    _refuse("cutlass_w4a8_moe_mm")
+
+
+def get_cutlass_w4a8_moe_mm_data(*args: object, **kwargs: object) -> NoReturn:
+    """Not available on ROCm: it serves a CUDA-only weight format."""
+    _refuse("get_cutlass_w4a8_moe_mm_data")
+
+
+def moe_sum(*args: object, **kwargs: object) -> NoReturn:
+    """Not available on ROCm, where SGLang does not call it."""
+    _refuse("moe_sum")

@@ -1,0 +1,68 @@
+#include <algorithm>
+
+#include "kernel_sources/grammar/token_mask_args.h"
+#include "runtime/jit/kernel.h"
+#include "runtime/ops/tiles.h"
+#include "runtime/torch/operator.h"
+
+namespace sglk {
+namespace {
+
+// Logits are only ever bits here, so the two half-precision types share their kernels.
+const Kernel<TokenMaskArgs, DType, bool> kMaskTokens{
+    {.file = "grammar/token_mask.hip", .function = "mask_tokens", .threads = kTokenMaskThreads},
+    types({DType::kUInt16, DType::kUInt32}),
+    flag("small", "large")};
+
+// Up to here every pack can have a thread of its own at once.
+constexpr int64_t kSmallCallPacksPerComputeUnit = 2048;
+
+u32 minus_infinity(DType dtype) {
+  if (dtype == DType::kFloat32) return 0xFF800000;
+  return dtype == DType::kFloat16 ? 0xFC00FC00 : 0xFF80FF80;
+}
+
+Expectation expect_rows(Call& call, const char* name, const Tensor& tensor, Dim& rows, Dim& width) {
+  const Expectation expectation = call.expect(name, tensor);
+  if (tensor.rank() != 1) expectation.shape({rows, width});
+  return expectation.flattened(rows, width);
+}
+
+void apply_token_bitmask(Call& call, const Tensor& logits, const Tensor& bitmask,
+                         const std::optional<Tensor>& indices) {
+  Dim rows{"rows"}, vocabulary{"vocabulary"}, mask_rows{"mask_rows"}, words{"words"}, count{"count"};
+  expect_rows(call, "logits", logits, rows, vocabulary).floating().writable();
+  expect_rows(call, "bitmask", bitmask, indices ? mask_rows : rows, words).of(DType::kInt32);
+  if (indices) call.expect("indices", *indices).of(DType::kInt32).shape({count}).contiguous();
+  require(words <= ceil_div(logits.size(-1), 32), "bitmask has ", bitmask.size(-1),
+          " words a row, expected at most ", ceil_div(logits.size(-1), 32), " for a vocabulary of ",
+          logits.size(-1));
+  const int64_t tokens = std::min<int64_t>(vocabulary, 32 * words), selections = indices ? count : rows;
+  require(std::max({tokens, selections, int64_t{rows}}) <= kMostItemsPerLaunch,
+          "logits or indices has an axis that is too long, expected at most ", kMostItemsPerLaunch);
+  if (tokens == 0) return;
+
+  const int64_t packs = ceil_div(tokens * logits.element_bytes, kPackBytes);
+  const bool small = selections * packs <= kSmallCallPacksPerComputeUnit * call.device().compute_units();
+  const int64_t blocks_per_row = ceil_div(packs, kTokenMaskThreads * token_mask_packs_per_thread(small));
+  for_each_row_span(selections, blocks_per_row * kTokenMaskThreads, [&](int64_t first, int64_t span) {
+    kMaskTokens.variant(logits.element_bytes == 2 ? DType::kUInt16 : DType::kUInt32, small)
+        .launch(call, {.blocks = span * blocks_per_row},
+                {.logits = logits.data,
+                 .mask = bitmask.as<u32>(),
+                 .selected_rows = data_or_null<i32>(indices),
+                 .logits_stride = *logits.flat_row_stride(),
+                 .mask_stride = *bitmask.flat_row_stride(),
+                 .first_selection = static_cast<u32>(first),
+                 .rows = static_cast<u32>(indices ? std::min<int64_t>(rows, mask_rows) : rows),
+                 .tokens = static_cast<u32>(tokens),
+                 .minus_infinity = minus_infinity(logits.dtype),
+                 .blocks_per_row = Divisor(blocks_per_row)});
+  });
+}
+
+const Operator<apply_token_bitmask> kApplyTokenBitmask{
+    "apply_token_bitmask_inplace_cuda(Tensor! logits, Tensor bitmask, Tensor? indices=None) -> ()"};
+
+}  // namespace
+}  // namespace sglk

@@ -1,0 +1,99 @@
+#include "kernel_sources/rope/rope_args.h"
+#include "runtime/jit/kernel.h"
+#include "runtime/ops/tiles.h"
+#include "runtime/torch/operator.h"
+
+namespace sglk {
+namespace {
+
+const Kernel<RopeArgs, DType, bool, bool> kRope{
+    {.file = "rope/rope.hip", .function = "rope", .threads = kRopeThreads},
+    float_types(),
+    flag("neox", "interleaved"),
+    flag("packed", "unaligned")};
+
+struct CheckedHeads {
+  RopeHeads layout{};
+  int64_t count = 0;
+  bool packed = true;
+};
+
+// The axes of `positions`, then either [heads, head_size] or [heads * head_size].
+CheckedHeads check_heads(Call& call, const char* name, const Tensor& tensor, const Tensor& positions,
+                         DType dtype, int64_t head_size) {
+  const Expectation expectation = call.expect(name, tensor).of(dtype).dense_rows().writable();
+  const bool batched = positions.rank() == 2, flat = tensor.rank() <= positions.rank() + 1;
+  const int64_t batches = positions.size(0), tokens = positions.size(-1);
+  Dim heads{"heads"};
+  if (batched && flat) expectation.shape({batches, tokens, times(head_size, heads)});
+  if (batched && !flat) expectation.shape({batches, tokens, heads, head_size});
+  if (!batched && flat) expectation.shape({tokens, times(head_size, heads)});
+  if (!batched && !flat) expectation.shape({tokens, heads, head_size});
+
+  const int64_t head_stride = flat && heads > 1 ? head_size : flat ? 0 : tensor.stride(-2);
+  return {
+      .layout = {.data = tensor.data,
+                 .batch_stride = batched ? tensor.stride(0) : 0,
+                 .token_stride = tensor.stride(positions.rank() - 1),
+                 .head_stride = head_stride},
+      .count = heads,
+      .packed = tensor.rows_are_aligned(kPackBytes) && head_stride * tensor.element_bytes % kPackBytes == 0};
+}
+
+void rotary_embedding(Call& call, const Tensor& positions, const Tensor& query,
+                      const std::optional<Tensor>& key, int64_t head_size, const Tensor& cos_sin_cache,
+                      bool is_neox) {
+  Dim tokens{"tokens"}, max_position{"max_position"}, pairs{"pairs"};
+  call.expect("query", query).floating();
+  const Expectation position_checks = call.expect("positions", positions).of(DType::kInt64);
+  if (positions.rank() != 2) position_checks.shape({tokens});
+  call.expect("cos_sin_cache", cos_sin_cache)
+      .of(query.dtype)
+      .shape({max_position, times(2, pairs)})
+      .dense_rows();
+  require(head_size > 0 && head_size <= kMostItemsPerLaunch, "head_size is ", head_size,
+          ", expected 1 to 2^30");
+  require(pairs > 0 && 2 * pairs <= head_size, "cos_sin_cache has ", cos_sin_cache.size(1),
+          " columns, expected 2 to head_size = ", head_size);
+  const CheckedHeads queries = check_heads(call, "query", query, positions, query.dtype, head_size);
+  const CheckedHeads keys =
+      key ? check_heads(call, "key", *key, positions, query.dtype, head_size) : CheckedHeads{};
+  const int64_t heads = queries.count + keys.count;
+  require(std::max(positions.elements(), heads) <= kMostItemsPerLaunch,
+          "query has too many tokens or heads, ", "expected at most ", kMostItemsPerLaunch);
+  require(max_position > 0 || positions.elements() == 0,
+          "cos_sin_cache has no rows, expected one for each position");
+
+  const int pack = kPackBytes / query.element_bytes;
+  const bool packed =
+      queries.packed && keys.packed && cos_sin_cache.rows_are_aligned(kPackBytes) && pairs % pack == 0;
+  const int64_t threads_per_head = packed ? pairs / pack : pairs;
+  const int64_t threads_per_token = threads_per_head * ceil_div(heads, rope_heads_per_thread(packed));
+  for_each_row_span(positions.elements(), threads_per_token, [&](int64_t first_token, int64_t span) {
+    kRope.variant(query.dtype, is_neox, packed)
+        .launch(call, {.blocks = ceil_div(span * threads_per_token, kRopeThreads)},
+                {.query = queries.layout,
+                 .key = keys.layout,
+                 .token_positions = positions.as<i64>(),
+                 .position_batch_stride = positions.rank() == 2 ? positions.stride(0) : 0,
+                 .position_token_stride = positions.stride(-1),
+                 .table = cos_sin_cache.data,
+                 .table_stride = cos_sin_cache.stride(0),
+                 .positions = static_cast<u64>(max_position),
+                 .query_heads = static_cast<u32>(queries.count),
+                 .heads = static_cast<u32>(heads),
+                 .pairs = static_cast<u32>(pairs),
+                 .first_token = static_cast<u32>(first_token),
+                 .threads = static_cast<u32>(span * threads_per_token),
+                 .threads_per_token = Divisor(threads_per_token),
+                 .threads_per_head = Divisor(threads_per_head),
+                 .tokens_per_batch = Divisor(positions.size(-1))});
+  });
+}
+
+const Operator<rotary_embedding> kRotaryEmbedding{
+    "rotary_embedding(Tensor positions, Tensor! query, Tensor!? key, int head_size, Tensor cos_sin_cache, "
+    "bool is_neox) -> ()"};
+
+}  // namespace
+}  // namespace sglk
