@@ -18,6 +18,7 @@ inline Place place_of(std::optional<int> gpu_index) {
 }
 
 void bind_cache(py::module_& module);
+void bind_direct_transfers(py::module_& module);
 void bind_jit(py::module_& module);
 void bind_testing(py::module_& module);
 

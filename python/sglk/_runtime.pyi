@@ -4,6 +4,33 @@ from pathlib import Path
 # bindings/module.cpp
 def register_operators() -> None: ...
 
+# bindings/direct_transfers.cpp
+def transfer_slots(
+    sources: Sequence[object],
+    destinations: Sequence[object],
+    src_indices: object,
+    dst_indices: object,
+    page_size: int,
+    /,
+) -> None: ...
+def load_pages(
+    sources: Sequence[object],
+    destinations: Sequence[object],
+    src_indices: object,
+    dst_indices: object,
+    layer_id: int,
+    page_size: int,
+    /,
+) -> None: ...
+def store_pages(
+    sources: Sequence[object],
+    destinations: Sequence[object],
+    src_indices: object,
+    dst_indices: object,
+    page_size: int,
+    /,
+) -> None: ...
+
 # bindings/jit.cpp
 LISTED_TARGETS: list[str]
 

@@ -80,4 +80,18 @@ TensorHandle allocate_bytes(Place place, int64_t bytes) {
   return TensorHandle(handle);
 }
 
+TensorHandle borrow_memory_of(const Tensor& tensor) {
+  const ShimApi& torch = shim();
+  int32_t dtype = 0, type = 0;
+  torch.aoti_torch_get_dtype(tensor.handle, &dtype);
+  torch.aoti_torch_get_device_type(tensor.handle, &type);
+  void* handle = nullptr;
+  if (torch.aoti_torch_create_tensor_from_blob(tensor.data, tensor.rank(), tensor.sizes.data(),
+                                               tensor.strides.data(), 0, dtype, type, tensor.place.index,
+                                               &handle)) {
+    fail("PyTorch could not describe the memory at ", tensor.data, " on ", tensor.place);
+  }
+  return TensorHandle(handle);
+}
+
 }  // namespace sglk

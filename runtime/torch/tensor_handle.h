@@ -20,4 +20,7 @@ Tensor view_of(const TensorHandle& handle) noexcept;
 // From PyTorch's allocator, on its current stream.
 TensorHandle allocate_bytes(Place place, int64_t bytes);
 
+// A tensor that describes the same memory as one from the dispatcher, and does not own it.
+TensorHandle borrow_memory_of(const Tensor& tensor);
+
 }  // namespace sglk

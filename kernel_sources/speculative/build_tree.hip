@@ -1,0 +1,117 @@
+// A thread for each node finds its parent, and climbs to the root marking its ancestors. Then it writes its
+// column of the mask, so that neighbouring lanes write neighbouring bytes. The rows are shared out in bands
+// along the grid's y, and each band's workgroup links the whole tree for itself.
+#include "kernel_sources/speculative/earlier_lengths.h"
+
+namespace sglk {
+
+SGLK_DEVICE u32 as_candidate(i64 number) {
+  return minimum<u64>(number, kNoCandidate);
+}
+
+// Candidates are distinct, so bisection is right whenever it finds one. It always does if they ascend.
+SGLK_DEVICE i32 node_with(const LinkedNode* tree, u32 nodes, u32 candidate) {
+  u32 node = 1;
+#pragma unroll 1
+  for (u32 left = nodes - 1; left > 1; left -= left / 2) {
+    if (tree[node + left / 2].candidate <= candidate) node += left / 2;
+  }
+  if (tree[node].candidate == candidate) return node;
+#pragma unroll 1
+  for (node = 1; node < nodes; ++node) {
+    if (tree[node].candidate == candidate) return node;
+  }
+  return kNoNode;
+}
+
+// Visits a node and its ancestors, the root aside, and counts them. Only a cycle reaches the limit.
+template <class Visit>
+SGLK_DEVICE u32 climb(const LinkedNode* tree, u32 nodes, i32 node, Visit visit) {
+  u32 depth = 0;
+#pragma unroll 1
+  for (; node > 0 && depth < nodes; ++depth) {
+    const i32 parent = tree[node].parent;
+    visit(node);
+    node = parent;
+  }
+  return depth;
+}
+
+SGLK_DEVICE void store_packed_row(u8* mask, u32 nodes, u32 row, u32 cells) {
+  const int bytes = packed_mask_bytes(nodes);
+  if (bytes == 1) store(mask + row, static_cast<u8>(cells));
+  if (bytes == 2) store(reinterpret_cast<u16*>(mask) + row, static_cast<u16>(cells));
+  if (bytes == 4) store(reinterpret_cast<u32*>(mask) + row, cells);
+}
+
+// Rows of a full mask start at any address, so cells are stored singly.
+SGLK_DEVICE void store_column(u8* top, u64 row_bytes, u32 rows, u32 cells) {
+#pragma unroll 4
+  for (u32 row = 0; row < rows; ++row, top += row_bytes) store(top, static_cast<u8>(cells >> row & 1));
+}
+
+// `Count` holds the sum of the batch's lengths.
+template <MaskMode kMode, class Count>
+SGLK_DEVICE void build_tree(const BuildTreeArgs& args) {
+  SGLK_SHARED typename EarlierLengths<Count>::WaveSums wave_sums[kMostTreeNodes / kWaveSize];
+  const Seat seat = seat_of(args.forest, block_index(), thread_index());
+  const u32 nodes = args.forest.nodes.value();
+  const bool drafted = seat.taken && seat.node > 0;
+  LinkedNode* tree = dynamic_lds<LinkedNode>() + seat.root;
+
+  const i64 selected =
+      drafted ? load(args.selected + seat.request * args.selected_stride + seat.node - 1) : 0;
+  const i64 length = seat.taken ? load(args.lengths + seat.request) : 0;
+  EarlierLengths<Count> earlier;
+  if constexpr (kMode == MaskMode::kFull) earlier.load_share(args);
+  const u32 group = as_candidate(selected) / args.group_size;
+  const bool has_listed_parent = group > 0 && group < args.groups;
+  const i64 listed_parent =
+      has_listed_parent ? load(args.group_parents + seat.request * args.group_parents_stride + group) : 0;
+  if constexpr (kMode == MaskMode::kFull) earlier.publish(seat, length, wave_sums);
+  LinkedNode own = unlinked_node();
+  own.candidate = as_candidate(selected);
+  tree[seat.node] = own;
+  block_barrier();
+
+  Count earlier_length = 0;
+  if constexpr (kMode == MaskMode::kFull) earlier_length = earlier.total(args.threads, wave_sums);
+  i32 parent = drafted && group == 0 ? 0 : kNoNode;
+  if (has_listed_parent) parent = node_with(tree, nodes, as_candidate(listed_parent));
+  if (parent != kNoNode) {
+    tree[seat.node].parent = parent;
+    atomic_min<Scope::kBlock>(&tree[parent].first_child, seat.node);
+    atomic_max<Scope::kBlock>(&tree[parent].last_child, static_cast<i32>(seat.node));
+  }
+  block_barrier();
+
+  const u32 first_row = block_index_y() * args.band_rows, rows = minimum(args.band_rows, nodes - first_row);
+  if (seat.taken && seat.node - first_row < rows) {
+    u32 packed_cells = 1;
+    const u32 depth = climb(tree, nodes, seat.node, [&](i32 ancestor) {
+      if constexpr (kMode == MaskMode::kPacked) {
+        packed_cells |= 1U << ancestor;
+      } else {
+        atomic_or<Scope::kBlock>(&tree[ancestor].seen_from, 1U << (seat.node - first_row));
+      }
+    });
+    store_node(args.out, seat.row, length + depth, tree[seat.node].first_child,
+               next_sibling(tree, seat.node, parent));
+    if constexpr (kMode == MaskMode::kPacked) store_packed_row(args.mask, nodes, seat.row, packed_cells);
+  }
+
+  if constexpr (kMode != MaskMode::kPacked) {
+    const u64 prefix = kMode == MaskMode::kFull ? length : 0, row_bytes = prefix + nodes;
+    const u64 start = (earlier_length + u64{seat.request} * nodes) * nodes;
+    // The host cannot see the lengths, and so whether a full mask is long enough for them.
+    const bool fits =
+        prefix < args.mask_bytes && start < args.mask_bytes && row_bytes * nodes <= args.mask_bytes - start;
+    block_barrier();
+    if (seat.taken && fits) {
+      store_column(args.mask + start + first_row * row_bytes + prefix + seat.node, row_bytes, rows,
+                   seat.node == 0 ? ~0U : tree[seat.node].seen_from);
+    }
+  }
+}
+
+}  // namespace sglk

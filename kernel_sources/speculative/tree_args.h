@@ -1,0 +1,99 @@
+#pragma once
+
+#include "kernel_sources/common/divisor.h"
+
+namespace sglk {
+
+// Every node has a thread, and a tree fits one workgroup.
+constexpr int kMostTreeNodes = 1024;
+
+// A team, which is a workgroup or a wave, takes consecutive requests and lays their nodes end to end.
+struct Forest {
+  u32 requests;
+  u32 requests_per_team;
+  Divisor nodes;
+};
+
+// Each is [requests, nodes].
+struct TreeTables {
+  i64* positions;
+  i64* rows;
+  i64* first_children;
+  i64* next_siblings;
+};
+
+// The LDS that the builders keep for each thread. An odd number of words spreads a field over all banks.
+struct LinkedNode {
+  i32 parent;
+  u32 first_child;
+  i32 last_child;
+  union {
+    u32 candidate;
+    u32 depth;
+  };
+  u32 seen_from;  // a bit for each row of the workgroup's band whose mask has this node's cell set
+};
+
+// The values are SGLang's.
+enum class MaskMode { kFull, kTreeOnly, kPacked };
+
+constexpr int kMostPackedNodes = 32;
+constexpr int kMostBandRows = 32;
+constexpr int kLengthsInFlight = 4;
+constexpr u32 kNoCandidate = 0x7FFFFFFF;
+
+constexpr int packed_mask_bytes(i64 nodes) {
+  if (nodes <= 8) return 1;
+  return nodes <= 16 ? 2 : 4;
+}
+
+struct BuildTreeArgs {
+  const i64* selected;
+  const i64* group_parents;
+  const i64* lengths;
+  u8* mask;
+  TreeTables out;
+  i64 selected_stride;
+  i64 group_parents_stride;
+  u64 mask_bytes;
+  Forest forest;
+  Divisor group_size;
+  u32 groups;
+  u32 band_rows;  // of each tree, for one value of the grid's y
+  u32 threads;
+};
+
+struct ReconstructTreeArgs {
+  const u8* mask;
+  const i64* lengths;
+  TreeTables out;
+  Forest forest;
+};
+
+// Waves in a workgroup that verifies trees no larger than a wave.
+constexpr int kVerifyWaves = 2;
+
+struct VerifyTreeArgs {
+  const i64* candidates;
+  const i64* rows;
+  const i64* first_children;
+  const i64* next_siblings;
+  const i64* targets;
+  i32* predicts;
+  i32* accepted_rows;
+  i32* accepted_counts;
+  i64 accepted_stride;
+  u32 most_accepted;  // not counting the root
+  Forest forest;
+};
+
+// The LDS that verifying a larger tree keeps for each node.
+struct VerifiedNode {
+  i64 candidate;
+  u32 next_sibling;
+  u32 successor;
+  u32 row;
+  i32 target;
+};
+
+}  // namespace sglk

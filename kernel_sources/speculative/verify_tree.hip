@@ -1,0 +1,103 @@
+// Walking a tree in global memory would wait for several loads at every step. Instead a thread for each node
+// loads it and picks its successor: the first child that the target model agrees with, or else the node
+// itself. Thread k of the tree then finds and writes step k of the accepted path.
+#include "kernel_sources/common/block.h"
+#include "kernel_sources/speculative/forest.h"
+
+namespace sglk {
+
+// Links and rows that are out of range are saturated, to the number of nodes and of rows.
+struct DraftNode {
+  i64 candidate;
+  i64 target;
+  u32 row;
+  u32 first_child;
+  u32 next_sibling;
+};
+
+SGLK_DEVICE u32 row_count(const Forest& forest) {
+  return forest.requests * forest.nodes.value();
+}
+
+SGLK_DEVICE DraftNode load_node(const VerifyTreeArgs& args, const Seat& seat) {
+  const u32 nodes = args.forest.nodes.value(), rows = row_count(args.forest);
+  if (!seat.taken) return {0, 0, rows, nodes, nodes};
+  const i64 row = load(args.rows + seat.row), candidate = load(args.candidates + seat.row);
+  const i64 first_child = load(args.first_children + seat.row), sibling = load(args.next_siblings + seat.row);
+  // A node's row is nearly always its own place, so its target is fetched without waiting to see.
+  i64 target = load(args.targets + seat.row);
+  if (row != seat.row && static_cast<u64>(row) < rows) target = load(args.targets + row);
+  const auto at_most = [](u64 number, u32 limit) { return static_cast<u32>(minimum<u64>(number, limit)); };
+  return {candidate, target, at_most(row, rows), at_most(first_child, nodes), at_most(sibling, nodes)};
+}
+
+SGLK_DEVICE void accept(const VerifyTreeArgs& args, const Seat& seat, u32 row, i32 target, bool is_last) {
+  store(args.accepted_rows + seat.request * args.accepted_stride + seat.node, static_cast<i32>(row));
+  if (row < row_count(args.forest)) store(args.predicts + row, target);
+  if (is_last) store(args.accepted_counts + seat.request, static_cast<i32>(seat.node));
+}
+
+// For trees that fit a wave, which need neither LDS nor barriers.
+SGLK_DEVICE void verify_small_trees(const VerifyTreeArgs& args) {
+  const Seat seat = seat_of(args.forest, block_index() * kVerifyWaves + wave_index(), lane_index());
+  const u32 nodes = args.forest.nodes.value();
+  const DraftNode own = load_node(args, seat);
+
+  u32 successor = lane_index(), child = own.first_child, tries = 0;
+#pragma unroll 1
+  do {
+    const u32 lane = (seat.root + child) % kWaveSize, sibling = shuffle(own.next_sibling, lane);
+    const bool agrees = shuffle(own.candidate, lane) == own.target;
+    if (child < nodes && agrees) successor = lane;
+    child = child < nodes && !agrees ? sibling : nodes;
+  } while (++tries < nodes && ballot(child < nodes) != 0);
+  const LaneMask dead_ends = ballot(successor == lane_index());
+
+  // Each round doubles the steps that `successor` takes.
+  u32 reached = seat.root;
+#pragma unroll 1
+  for (u32 steps = 1; steps <= args.most_accepted; steps *= 2) {
+    const u32 further = shuffle(successor, reached);
+    successor = shuffle(successor, successor);
+    if ((seat.node & steps) != 0) reached = further;
+  }
+
+  const u32 row = shuffle(own.row, reached);
+  const i32 target = shuffle(static_cast<i32>(own.target), reached);
+  const bool stops = (dead_ends >> reached & 1) != 0 || seat.node == args.most_accepted;
+  const LaneMask stopped = ballot(stops) >> seat.root;
+  const bool stopped_earlier = (stopped & ((LaneMask{1} << seat.node) - 1)) != 0;
+  if (seat.taken && !stopped_earlier) accept(args, seat, row, target, stops);
+}
+
+// One tree to a workgroup.
+SGLK_DEVICE void verify_large_tree(const VerifyTreeArgs& args) {
+  const Seat seat = seat_of(args.forest, block_index(), thread_index());
+  const u32 nodes = args.forest.nodes.value();
+  VerifiedNode* tree = dynamic_lds<VerifiedNode>();
+  const DraftNode own = load_node(args, seat);
+  tree[thread_index()] = {own.candidate, own.next_sibling, seat.node, own.row, static_cast<i32>(own.target)};
+  block_barrier();
+
+#pragma unroll 1
+  for (u32 child = own.first_child, tries = 0; child < nodes && tries < nodes; ++tries) {
+    if (tree[child].candidate == own.target) {
+      tree[seat.node].successor = child;
+      break;
+    }
+    child = tree[child].next_sibling;
+  }
+  block_barrier();
+
+  if (!seat.taken || seat.node > args.most_accepted) return;
+  u32 reached = 0;
+#pragma unroll 1
+  for (u32 step = 0; step < seat.node; ++step) {
+    if (tree[reached].successor == reached) return;
+    reached = tree[reached].successor;
+  }
+  const bool stops = tree[reached].successor == reached || seat.node == args.most_accepted;
+  accept(args, seat, tree[reached].row, tree[reached].target, stops);
+}
+
+}  // namespace sglk
