@@ -1,0 +1,19 @@
+"""Calls one kernel and checks it against PyTorch: on the GPU, or on the simulator if SGLK_SIMULATE is set."""
+
+import os
+import time
+
+import torch
+
+import sgl_kernel
+
+device = "cpu" if os.environ.get("SGLK_SIMULATE") else "cuda"
+x = torch.randn(4, 2 * 1024, dtype=torch.bfloat16, device=device)
+
+start = time.perf_counter()
+result = sgl_kernel.silu_and_mul(x)
+milliseconds = (time.perf_counter() - start) * 1e3
+
+gate, value = x.float().chunk(2, -1)
+torch.testing.assert_close(result, (torch.nn.functional.silu(gate) * value).bfloat16())
+print(f"silu_and_mul matches PyTorch; the call took {milliseconds:.0f} ms")

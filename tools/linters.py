@@ -1,0 +1,42 @@
+"""clang-format, clang-tidy and ruff on all code, and mypy on the Python source."""
+
+from pathlib import Path
+
+from tools.jobs import Job
+from tools.stacks import Torch
+from tools.toolchain import ROOT, tools_bin
+
+_CODE_FOLDERS = ("cache", "kernel_sources", "python", "runtime", "tests", "tools")
+
+# As the loader compiles for gfx942.
+_DEVICE_OPTIONS = (
+    *(
+        "-xhip",
+        "--cuda-device-only",
+        "--offload-arch=gfx942",
+        "-nogpuinc",
+        "-nogpulib",
+        "-std=c++17",
+        f"-I{ROOT}",
+    ),
+    *("-DSGLK_WAVE_SIZE=64", "-DSGLK_FP8_FORMAT=kFnuz"),
+)
+
+
+def _files(*suffixes: str) -> list[Path]:
+    return sorted(
+        path for folder in _CODE_FOLDERS for path in (ROOT / folder).rglob("*") if path.suffix in suffixes
+    )
+
+
+def lint_jobs(native_build: Path, torch: Torch) -> list[Job]:
+    tools = tools_bin()
+    tidy = (tools / "clang-tidy", "--quiet")
+    return [
+        Job("clang-tidy, host code", [*tidy, "-p", native_build, *_files(".cpp")]),
+        Job("mypy", [tools / "mypy", "--python-executable", torch.python]),
+        Job("clang-tidy, kernels", [*tidy, *_files(".hip"), "--", *_DEVICE_OPTIONS]),
+        Job("clang-format", [tools / "clang-format", "--dry-run", "--Werror", *_files(".cpp", ".h", ".hip")]),
+        Job("ruff", [tools / "ruff", "check"]),
+        Job("ruff format", [tools / "ruff", "format", "--check"]),
+    ]

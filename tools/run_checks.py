@@ -1,0 +1,132 @@
+"""Runs every linter and test, against the installed package, with two compilers and two PyTorch versions."""
+
+import argparse
+import itertools
+import shutil
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+from tools import stacks
+from tools.installation import BUILD, build_environment, install
+from tools.jobs import Job, run_all
+from tools.linters import lint_jobs
+from tools.stacks import Hiprtc, Torch
+from tools.toolchain import debian_packages, output_of, run, tools_bin
+
+SIMULATED_TARGETS = (
+    *("gfx942", "gfx950", "gfx90a", "gfx1030", "gfx1100"),
+    *("gfx1101", "gfx1102", "gfx1151", "gfx1200", "gfx1201"),
+)
+COMPILED_ONLY_TARGET = "gfx1250"
+NEED_THE_NEWEST_HIPRTC = ("gfx950", COMPILED_ONLY_TARGET)
+
+# The tests that say something new on each target. The others run once for each compiler and PyTorch.
+KERNEL_TESTS = ("tests/conformance", "tests/device", "tests/ops", "tests/allreduce", "tests/targets")
+CACHES = BUILD / "caches"
+
+
+@dataclass(frozen=True)
+class Pairing:
+    hiprtc: Hiprtc
+    torch: Torch
+    targets: tuple[str, ...]
+
+    def pytest(self, title: str, variables: dict[str, str], *arguments: str) -> Job:
+        name = f"{title} (hiprtc {self.hiprtc.version}, PyTorch {self.torch.version})"
+        environment = {
+            "SGLK_HIPRTC_LIBRARY": str(self.hiprtc.library),
+            "SGLK_CACHE_DIR": str(CACHES / self.hiprtc.version),
+            "OMP_NUM_THREADS": "1",
+        }
+        command = (self.torch.python, "-m", "pytest", "-q", "-p", "no:cacheprovider", *arguments)
+        return Job(name, command, environment | variables)
+
+
+def choose_pairings(full: bool) -> list[Pairing]:
+    """The newest of each with each other, and the oldest likewise. The machine's own stand in for the newest."""
+    own = stacks.own_torch()
+    torches = (own or stacks.fetched_torch(stacks.NEWEST_TORCH), stacks.fetched_torch(stacks.OLDEST_TORCH))
+    oldest, newest = stacks.oldest_hiprtc(), stacks.own_hiprtc(own) or stacks.newest_hiprtc()
+
+    def known(hiprtc: Hiprtc, targets: tuple[str, ...]) -> tuple[str, ...]:
+        return tuple(name for name in targets if hiprtc != oldest or name not in NEED_THE_NEWEST_HIPRTC)
+
+    everything = (*SIMULATED_TARGETS, COMPILED_ONLY_TARGET)
+    if full:
+        pairs = itertools.product([newest, oldest] if newest else [oldest], torches)
+        return [Pairing(hiprtc, torch, known(hiprtc, everything)) for hiprtc, torch in pairs]
+    first = newest or oldest
+    return [
+        Pairing(first, torches[0], known(first, ("gfx942", "gfx950", "gfx1201", COMPILED_ONLY_TARGET))),
+        Pairing(oldest, torches[1], ("gfx942", "gfx1100")),
+    ]
+
+
+def pytest_jobs(pairing: Pairing, installed: dict[str, str]) -> list[Job]:
+    jobs = []
+    for target in pairing.targets:
+        if target == COMPILED_ONLY_TARGET:
+            variables = installed | {"SGLK_TEST_TARGETS": target}
+            jobs.append(pairing.pytest(f"{target}, compiled only", variables, "tests/targets"))
+        else:
+            variables = installed | {"SGLK_SIMULATE": target}
+            jobs.append(pairing.pytest(f"kernels as {target}", variables, "--whole-run", *KERNEL_TESTS))
+    ignored = (f"--ignore={folder}" for folder in KERNEL_TESTS)
+    jobs.append(pairing.pytest("runtime, cache and CLI", installed | {"SGLK_SIMULATE": "gfx942"}, *ignored))
+    if pairing.torch.has_gpu:
+        jobs.append(pairing.pytest("kernels on the GPU", installed, "--device=cuda", *KERNEL_TESTS))
+    return jobs
+
+
+def build_native_tests() -> Path:
+    debian_packages("libgtest-dev")
+    folder, python, environment = BUILD / "native", tools_bin() / "python", build_environment()
+    print("Building the C++ tests", flush=True)
+    settings = {
+        "CMAKE_BUILD_TYPE": "Release",
+        "SGLK_BUILD_TESTS": "ON",
+        "Python_EXECUTABLE": python,
+        "pybind11_DIR": output_of(python, "-m", "pybind11", "--cmakedir"),
+    }
+    definitions = (f"-D{name}={value}" for name, value in settings.items())
+    run("cmake", "-B", folder, "-GNinja", "--log-level=WARNING", *definitions, env=environment)
+    run("ninja", "--quiet", "-C", folder, env=environment)
+    return folder
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="tools/check", description=__doc__)
+    parser.add_argument(
+        "--full", action="store_true", help="every compiler with every PyTorch, on every target"
+    )
+    parser.add_argument("-k", dest="part", default="", help="only the jobs whose name contains this")
+    options = parser.parse_args()
+
+    pairings = choose_pairings(options.full)
+    torches = dict.fromkeys(pairing.torch for pairing in pairings)
+    # The binding is also tested against the real HIP runtime and headers, whichever compiler is in use.
+    hip = {"SGLK_TEST_ROCM": str(stacks.oldest_hiprtc().library.parents[1])}
+    installed = {torch: install(torch, "pytest") | hip for torch in torches}
+    native = build_native_tests()
+    shutil.rmtree(CACHES, ignore_errors=True)
+
+    jobs = [job for pairing in pairings for job in pytest_jobs(pairing, installed[pairing.torch])]
+    for hiprtc in dict.fromkeys(pairing.hiprtc for pairing in pairings):
+        ctest = (tools_bin() / "ctest", "--test-dir", native, "--verbose")
+        variables = {"SGLK_HIPRTC_LIBRARY": str(hiprtc.library), "GTEST_BRIEF": "1"}
+        jobs.append(Job(f"C++ tests (hiprtc {hiprtc.version})", ctest, variables))
+    jobs = [job for job in jobs + lint_jobs(native, pairings[0].torch) if options.part in job.name]
+    if not jobs:
+        parser.error(f"no job's name contains {options.part!r}")
+
+    failed = run_all(jobs)
+    covered = {target for pairing in pairings for target in pairing.targets}
+    if not_run := [target for target in NEED_THE_NEWEST_HIPRTC if target not in covered]:
+        stacks.warn_loudly(f"NOT RUN, for want of a compiler that knows them: {', '.join(not_run)}")
+    print(f"\n{len(jobs) - len(failed)} of {len(jobs)} jobs passed")
+    sys.exit("Failed: " + "; ".join(failed) if failed else 0)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,82 @@
+"""The PyTorch builds and the compilers that the demo and the checks run on: the machine's own, or fetched."""
+
+import os
+import subprocess
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+from tools import debian_hiprtc
+from tools.toolchain import conda_prefix
+
+OLDEST_TORCH, NEWEST_TORCH = "2.9.1", "2.14.1"
+_PYTHON_FOR_TORCH = {OLDEST_TORCH: "3.10", NEWEST_TORCH: "3.13"}
+
+_DESCRIBE_TORCH = (
+    "import torch; print(torch.__version__, torch.cuda.is_available(), torch.__path__[0], sep='\\n')"
+)
+_LOAD_LIBRARIES = "import ctypes, sys; [ctypes.CDLL(path) for path in sys.argv[1:]]"
+
+
+@dataclass(frozen=True)
+class Torch:
+    version: str
+    python: Path
+    has_gpu: bool = False
+    package: Path | None = None
+
+
+@dataclass(frozen=True)
+class Hiprtc:
+    version: str
+    library: Path
+
+
+def warn_loudly(message: str) -> None:
+    print(f"\n{'!' * 100}\n{message}\n{'!' * 100}\n", flush=True)
+
+
+def own_torch() -> Torch | None:
+    """The one that this Python has, if it is new enough."""
+    found = subprocess.run([sys.executable, "-c", _DESCRIBE_TORCH], capture_output=True, text=True)
+    if found.returncode != 0:
+        return None
+    version, has_gpu, package = found.stdout.splitlines()[-3:]
+    if tuple(int(number) for number in version.split(".")[:2]) < (2, 9):
+        return None
+    return Torch(version, Path(sys.executable), has_gpu == "True", Path(package))
+
+
+def fetched_torch(version: str) -> Torch:
+    specs = [f"python {_PYTHON_FOR_TORCH[version]}.*", f"pytorch =={version} cpu_generic*", "numpy", "pip"]
+    return Torch(version, conda_prefix(f"torch-{version}", specs) / "bin" / "python")
+
+
+def own_hiprtc(torch: Torch | None) -> Hiprtc | None:
+    if chosen := os.environ.get("SGLK_HIPRTC_LIBRARY", "").strip():
+        return Hiprtc("own", Path(chosen))
+    folders = [Path(os.environ.get("ROCM_PATH", "/opt/rocm"), "lib")]
+    if torch and torch.package:
+        folders = [torch.package / "lib", *torch.package.parent.glob("_rocm_sdk_core*/lib"), *folders]
+    libraries = (library for folder in folders for library in sorted(folder.glob("libhiprtc.so*")))
+    return next((Hiprtc("own", library) for library in libraries), None)
+
+
+def oldest_hiprtc() -> Hiprtc:
+    """Its prefix also holds the real HIP runtime and its headers."""
+    return Hiprtc("6.3.3", conda_prefix("rocm-6.3.3", ["hip-runtime-amd ==6.3.3"]) / "lib" / "libhiprtc.so.6")
+
+
+def newest_hiprtc() -> Hiprtc | None:
+    """None if it cannot be had: it comes from a suite that moves."""
+    try:
+        prefix = debian_hiprtc.fetch()
+        library = prefix / "lib" / "libhiprtc.so.7"
+        subprocess.run(
+            [sys.executable, "-c", _LOAD_LIBRARIES, library.with_name("libamd_comgr.so.3"), library],
+            check=True,
+        )
+    except (OSError, subprocess.CalledProcessError) as error:
+        warn_loudly(f"Debian's hiprtc 7 could not be set up, so only 6.3.3 is used: {error}")
+        return None
+    return Hiprtc((prefix / "version").read_text().partition("-")[0], library)
