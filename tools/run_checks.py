@@ -44,7 +44,7 @@ class Pairing:
 
 
 def choose_pairings(full: bool) -> list[Pairing]:
-    """The newest of each with each other, and the oldest likewise. The machine's own stand in for the newest."""
+    """The newest of each with each other, and the oldest likewise. A machine's own count as newest."""
     own = stacks.own_torch()
     torches = (own or stacks.fetched_torch(stacks.NEWEST_TORCH), stacks.fetched_torch(stacks.OLDEST_TORCH))
     oldest, newest = stacks.oldest_hiprtc(), stacks.own_hiprtc(own) or stacks.newest_hiprtc()

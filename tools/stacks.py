@@ -48,7 +48,7 @@ def own_torch() -> Torch | None:
 
 
 def fetched_torch(version: str) -> Torch:
-    specs = [f"python {_PYTHON_FOR_TORCH[version]}.*", f"pytorch =={version} cpu_generic*", "numpy", "pip"]
+    specs = [f"python {_PYTHON_FOR_TORCH[version]}.*", f"pytorch =={version} cpu*", "numpy", "pip"]
     return Torch(version, conda_prefix(f"torch-{version}", specs) / "bin" / "python")
 
 

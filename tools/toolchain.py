@@ -32,7 +32,7 @@ def output_of(*command: str | Path, cwd: Path = ROOT) -> str:
 
 
 def prepared(name: str, recipe: str, make: Callable[[Path], None]) -> Path:
-    """A folder that `make` has filled. It is made afresh if that was interrupted, and when `recipe` changes."""
+    """A folder that `make` has filled. It is made afresh after an interruption, or if `recipe` changes."""
     folder = FOLDER / f"{name}-{hashlib.sha256(recipe.encode()).hexdigest()[:8]}"
     finished = folder / ".finished"
     if not finished.exists():
