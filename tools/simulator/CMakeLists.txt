@@ -25,6 +25,7 @@ add_library(sglk_simulator SHARED
     hip/shared_mapping.cpp
     hip/status.cpp
     isa/control.cpp
+    isa/indexed_moves.cpp
     isa/lane_maps.cpp
     isa/opcode_table.cpp
     isa/scalar.cpp

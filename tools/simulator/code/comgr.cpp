@@ -105,7 +105,7 @@ ArgumentMetadata read_argument(const Comgr::Api& api, Handle node) {
 
 KernelMetadata read_kernel(const Comgr::Api& api, Handle node) {
   return {text_at(api, node, ".name"), number_at(api, node, ".max_flat_workgroup_size"),
-          static_cast<int>(number_at(api, node, ".wavefront_size")),
+          static_cast<int>(number_at(api, node, ".wavefront_size")), number_at(api, node, ".vgpr_count"),
           list_at(api, node, ".args", read_argument)};
 }
 

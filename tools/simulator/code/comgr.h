@@ -28,6 +28,7 @@ struct KernelMetadata {
   std::string name;
   u32 max_workgroup_size;
   int wave_size;
+  u32 vector_registers;
   std::vector<ArgumentMetadata> arguments;
 };
 

@@ -40,8 +40,8 @@ Module::Module(const Comgr& comgr, const Architecture& device, std::span<const s
       fail(Status::kInvalidImage, {"kernel ", kernel.name, ": only the default wave size and float mode of ",
                                    device.name, " are simulated"});
     }
-    const u32 registers = std::max<u32>(
-        {registers_of_kernel[kernel.name], registers_of_callees, u32(descriptor.work_item_id_axes())});
+    const u32 registers = std::max<u32>({kernel.vector_registers, registers_of_kernel[kernel.name],
+                                         registers_of_callees, u32(descriptor.work_item_id_axes())});
     kernels_.push_back({kernel, descriptor, &device, &program_,
                         program_.at(image_.symbol(kernel.name).address()), registers});
   }

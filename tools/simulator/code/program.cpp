@@ -14,7 +14,7 @@ void run_off_the_end(Wave&, const Instruction&) {
 
 Program::Function Program::add(const Architecture& architecture, const std::vector<AssemblyLine>& lines) {
   const OpcodeTable& opcodes = OpcodeTable::of(architecture);
-  FunctionCode code{architecture, instructions_};
+  FunctionCode code{architecture, instructions_, 0, {}};
   std::map<std::string, std::string> example_of_problem;
   for (const AssemblyLine& line : lines) {
     index_at_[line.address] = instructions_.size();  // a line that emits nothing leads to the next

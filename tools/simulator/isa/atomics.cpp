@@ -137,6 +137,7 @@ void add_atomic_opcodes(OpcodeTable& t) {
   add<u64>(t, "cmpswap_x2 cmpswap_b64", "cmpstore_b64", swap_if);
   add<u32>(t, "", "cmpst_b32", if_swap);
   add<u64>(t, "", "cmpst_b64", if_swap);
+  add<u32>(t, "", "mskor_b32", [](u32 old, u32 cleared, u32 set) { return (old & ~cleared) | set; });
   add<u32>(t, "add add_u32", "add_u32", std::plus{});
   add<u64>(t, "add_x2 add_u64", "add_u64", std::plus{});
   add<u32>(t, "sub sub_u32", "sub_u32", std::minus{});

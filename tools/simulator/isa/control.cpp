@@ -84,31 +84,39 @@ u64 wall_clock() {
   return std::chrono::duration_cast<Ticks>(std::chrono::steady_clock::now().time_since_epoch()).count();
 }
 
-void decode_clock(Statement& statement) {
-  statement
-      .emit([](Wave& wave, const Instruction& instruction) {
-        const Operand& result = instruction.result;
-        const u64 now = wall_clock();
-        std::memcpy(&wave.scalars[result.index], &now, sizeof(u32) * result.registers);
-      })
-      .result = statement.take_scalar_result();
+void read_clock(Wave& wave, const Instruction& instruction) {
+  const u64 now = wall_clock();
+  std::memcpy(&wave.scalars[instruction.result.index], &now, sizeof(u32) * instruction.result.registers);
 }
 
-void expect_text(Statement& statement, std::string_view prefix) {
-  const std::string_view text = statement.take_text();
-  if (!text.starts_with(prefix)) statement.reject({"operand ", text});
+void trap(Wave&, const Instruction&) {
+  fail(Status::kLaunchFailure, {"the kernel trapped"});
+}
+
+// RDNA 3 traps by finding its queue's doorbell and interrupting the host.
+void expect_trap_message(Statement& statement, std::string_view message) {
+  if (message != "sendmsg(MSG_RTN_GET_DOORBELL)" && message != "sendmsg(MSG_INTERRUPT)") {
+    statement.reject({"message ", message});
+  }
+  statement.emit(trap);
 }
 
 void add_messages(OpcodeTable& table) {
-  table.add("s_memrealtime s_memtime", decode_clock);
+  table.add("s_memrealtime s_memtime",
+            [](Statement& statement) { statement.emit(read_clock).result = statement.take_scalar_result(); });
   table.add("s_sendmsg_rtn_b32 s_sendmsg_rtn_b64", [](Statement& statement) {
-    decode_clock(statement);
-    expect_text(statement, "sendmsg(MSG_RTN_GET_REALTIME");
+    const Operand result = statement.take_scalar_result();
+    const std::string_view message = statement.take_text();
+    if (message != "sendmsg(MSG_RTN_GET_REALTIME)") return expect_trap_message(statement, message);
+    statement.emit(read_clock).result = result;
   });
-  table.add("s_sendmsg", [](Statement& statement) { expect_text(statement, "sendmsg(MSG_DEALLOC_VGPRS"); });
+  table.add("s_sendmsg", [](Statement& statement) {
+    const std::string_view message = statement.take_text();
+    if (message != "sendmsg(MSG_DEALLOC_VGPRS)") expect_trap_message(statement, message);
+  });
   // Private memory is found without this register; the others would change what instructions mean.
   table.add("s_setreg_b32", [](Statement& statement) {
-    expect_text(statement, "hwreg(HW_REG_FLAT_SCR_");
+    if (!statement.take_text().starts_with("hwreg(HW_REG_FLAT_SCR_")) statement.reject({"hardware register"});
     statement.take_source();
   });
 }
@@ -125,8 +133,7 @@ void add_control_opcodes(OpcodeTable& table) {
     wave.shared->barrier.leave();
     wave.end_turn(Wave::State::kEnded);
   });
-  add_plain(table, "s_trap s_sethalt s_code_end",
-            [](Wave&, const Instruction&) { fail(Status::kLaunchFailure, {"the kernel trapped"}); });
+  add_plain(table, "s_trap s_sethalt s_code_end", trap);
 
   add_branch(table, "s_branch", [](const Wave&) { return true; });
   add_branch(table, "s_cbranch_scc0", [](const Wave& wave) { return wave.scalars[kScc] == 0; });

@@ -13,6 +13,7 @@ OpcodeTable::OpcodeTable(Family family) : family_(family) {
   add_scalar_opcodes(*this);
   add_vector_opcodes(*this);
   add_cross_lane_opcodes(*this);
+  add_indexed_move_opcodes(*this);
   add_load_store_opcodes(*this);
   add_atomic_opcodes(*this);
 }
@@ -46,6 +47,11 @@ void OpcodeTable::decode(Statement statement) const {
   constexpr std::string_view kDualPrefix = "v_dual_";
   std::string name(statement.mnemonic());
   if (name.starts_with(kDualPrefix)) name.replace(0, kDualPrefix.size(), "v_");
+  const std::string_view indexed_move = statement.function().indexed_move;
+  if (!indexed_move.empty() && name.starts_with("v_")) {
+    if (name != "v_mov_b32") statement.reject({"use under s_set_gpr_idx_on"});
+    name = indexed_move;
+  }
   const auto found = decoders_.find(name);
   if (found == decoders_.end()) statement.reject({"opcode"});
   found->second(statement);

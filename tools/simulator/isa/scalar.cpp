@@ -51,6 +51,7 @@ struct Step<Lambda, Result (Lambda::*)(Sources...) const> {
 struct ScalarOperation {
   template <class Lambda>
   ScalarOperation(Lambda) : execute(Step<Lambda>::run), signature(Step<Lambda>::kSignature) {}
+  ScalarOperation(Execute execute, const Signature& signature) : execute(execute), signature(signature) {}
 
   Execute execute;
   Signature signature;
@@ -93,11 +94,11 @@ T combine(T a, T b, u32 table) {
   return (a & b & row(3)) | (a & ~b & row(2)) | (~a & b & row(1)) | (~a & ~b & row(0));
 }
 
-template <class T>
-void save_exec(Wave& wave, const Instruction& instruction) {
+template <class T, bool kReturnsOld>
+void change_exec(Wave& wave, const Instruction& instruction) {
   const T before = wave.pair(kExec);
   const T after = combine(read<T>(wave, instruction, 0), before, instruction.immediate);
-  write(wave, instruction.result.index, before);
+  write(wave, instruction.result.index, kReturnsOld ? before : after);
   write(wave, kExec, nonzero(after));
 }
 
@@ -132,11 +133,10 @@ void add_bitwise(OpcodeTable& t) {
       add(
           t, concat({"s_", name, "_b", kBits}),
           [](T a, T b, Immediate table) { return nonzero(combine(a, b, table.value)); }, logic.table);
-      t.add(concat({"s_", name, "_saveexec_b", kBits}), [table = logic.table](Statement& statement) {
-        Instruction& instruction = decode_scalar(statement, [](T a) { return a; });
-        instruction.execute = save_exec<T>;
-        instruction.immediate = table;
-      });
+      add(t, concat({"s_", name, "_saveexec_b", kBits}), {change_exec<T, true>, kSignatureOf<T, T>},
+          logic.table);
+      add(t, concat({"s_", name, "_wrexec_b", kBits}), {change_exec<T, false>, kSignatureOf<T, T>},
+          logic.table);
     }
   }
   add(t, sized("s_mov_b#"), [](T a) { return a; });

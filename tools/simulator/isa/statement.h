@@ -17,6 +17,7 @@ struct FunctionCode {
   const Architecture& architecture;
   std::vector<Instruction>& instructions;
   u32 vector_registers = 0;
+  std::string_view indexed_move;  // what v_mov_b32 means after s_set_gpr_idx_on; otherwise empty
 };
 
 // An operand with the decorations of its text.

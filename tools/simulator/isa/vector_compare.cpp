@@ -24,6 +24,7 @@ void add_conditions(VectorTable& t, std::string_view type, VectorOperation opera
     const std::string suffix = concat({condition, "_", type});
     add_with_exec_form(t, suffix, operation);
     if (type == "f32" || type == "f16") t.add_scalar("s_cmp_" + suffix, "v_cmp_" + suffix);
+    if (condition == "tru") add_with_exec_form(t, concat({"t_", type}), operation);  // since RDNA 3
     ++operation.immediate;
   }
 }

@@ -133,7 +133,7 @@ void add_sums_and_products(VectorTable& t) {
   t.add("v_dot2_f32_f16", [](u32 a, u32 b, f32 c) { return dot_halves(a, b, c); });
   t.add("v_dot2_f32_bf16", [](u32 a, u32 b, f32 c) { return dot_bf16(a, b, c); });
   t.add_form("v_dot2c_f32_f16 v_dot2acc_f32_f16", "v_dot2_f32_f16", kAccumulates);
-  t.add_form("v_dot2c_f32_bf16 v_dot2acc_f32_bf16", "v_dot2_f32_bf16", kAccumulates);
+  t.add_form("v_dot2c_f32_bf16", "v_dot2_f32_bf16", kAccumulates);
 }
 
 void add_extremes(VectorTable& t) {
@@ -190,6 +190,8 @@ void add_doubles(VectorTable& t) {
   t.add_form("v_fmac_f64", "v_fma_f64", kAccumulates);
   t.add("v_min_f64 v_min_num_f64", [](f64 a, f64 b) { return least(a, b); });
   t.add("v_max_f64 v_max_num_f64", [](f64 a, f64 b) { return greatest(a, b); });
+  t.add("v_minimum_f64", [](f64 a, f64 b) { return minimum(a, b); });
+  t.add("v_maximum_f64", [](f64 a, f64 b) { return maximum(a, b); });
   t.add("v_ldexp_f64", [](f64 a, i32 n) { return std::ldexp(a, n); });
   t.add("v_floor_f64", [](f64 a) { return std::floor(a); });
   t.add("v_ceil_f64", [](f64 a) { return std::ceil(a); });

@@ -42,6 +42,14 @@ constexpr u32 dot(u32 a, u32 b, u32 sum) {
   return sum;
 }
 
+template <class Element>
+constexpr u32 sum_of_differences(u32 a, u32 b, u32 sum) {
+  for (u32 shift = 0; shift < 32; shift += 8 * sizeof(Element)) {
+    sum += greatest<Element>(a >> shift, b >> shift) - least<Element>(a >> shift, b >> shift);
+  }
+  return sum;
+}
+
 constexpr Flagged<u64> multiply_add_wide(u32 a, u32 b, u64 c) {
   const u64 sum = u64{a} * b + c;
   return {sum, sum < c};
@@ -88,8 +96,8 @@ void add_shifts_and_fields(VectorTable& t) {
   t.add("v_lshl_add_u32", [](u32 a, u32 n, u32 c) { return (a << (n & 31)) + c; });
   t.add("v_lshl_add_u64", [](u64 a, u32 n, u64 c) { return (a << (n & 7)) + c; });
   t.add("v_add_lshl_u32", [](u32 a, u32 b, u32 n) { return (a + b) << (n & 31); });
-  t.add("v_alignbit_b32", [](u32 high, u32 low, u32 n) -> u32 { return join(low, high) >> (n & 31); });
-  t.add("v_alignbyte_b32", [](u32 high, u32 low, u32 n) -> u32 { return join(low, high) >> 8 * (n & 3); });
+  t.add("v_alignbit_b32", [](u32 high, u32 low, u16 n) -> u32 { return join(low, high) >> (n & 31); });
+  t.add("v_alignbyte_b32", [](u32 high, u32 low, u16 n) -> u32 { return join(low, high) >> 8 * (n & 3); });
   t.add("v_perm_b32", [](u32 high, u32 low, u32 picks) { return permute_bytes(high, low, picks); });
   t.add("v_bfe_u32", [](u32 a, u32 offset, u32 width) { return bit_field(a, offset & 31, width & 31); });
   t.add("v_bfe_i32", [](i32 a, u32 offset, u32 width) { return bit_field(a, offset & 31, width & 31); });
@@ -126,7 +134,9 @@ void add_sums(VectorTable& t) {
         or_saturating(sub.narrowed(), [](i16 a, i16 b) { return saturate<i16>(a - b); }), kKeepsOtherHalf);
   t.add("v_add3_u32", [](u32 a, u32 b, u32 c) { return a + b + c; });
   t.add("v_xad_u32", [](u32 a, u32 b, u32 c) { return (a ^ b) + c; });
-  t.add("v_sad_u32", [](u32 a, u32 b, u32 c) { return greatest(a, b) - least(a, b) + c; });
+  t.add("v_sad_u32", [](u32 a, u32 b, u32 c) { return sum_of_differences<u32>(a, b, c); });
+  t.add("v_sad_u16", [](u32 a, u32 b, u32 c) { return sum_of_differences<u16>(a, b, c); });
+  t.add("v_sad_u8", [](u32 a, u32 b, u32 c) { return sum_of_differences<u8>(a, b, c); });
 
   t.add("v_add_co_u32", [](u32 a, u32 b) { return add_with_carry(a, b, false); });
   t.add("v_sub_co_u32", [](u32 a, u32 b) { return subtract_with_borrow(a, b, false); });

@@ -75,7 +75,7 @@ Instruction begin(Statement& statement, const VectorOperation& operation) {
   instruction.immediate = operation.immediate;
   instruction.source_count = operand_count(operation.signature);
   const Type type = operation.signature.result;
-  if (type == Type::kF32 || type == Type::kF16) {
+  if (type == Type::kF32 || type == Type::kF16 || type == Type::kF64) {
     instruction.placement.clamp = statement.take_flag("clamp");
     instruction.placement.scale = f32(statement.take_number("mul", 1)) / f32(statement.take_number("div", 1));
   } else if (operation.saturating != nullptr && statement.take_flag("clamp")) {
@@ -127,10 +127,10 @@ void decode_vector(Statement& statement, const VectorOperation& operation, u32 f
     }
     WrittenOperand source = (form & kAccumulates) && i == count - 1 ? result : statement.take_written(type);
     source.operand.type = type;
-    const bool selects_half = high_halves >> i & 1;
+    const bool selects_half = source.high_half || (high_halves >> i & 1);
     if (selects_half && bits_in(type) != 16 && !(form & kMixesPrecision))
-      statement.reject({"modifier op_sel"});
-    Field field = half_or_whole(type, bits_in(type) == 16 && (source.high_half || selects_half));
+      statement.reject({"half of a whole operand"});
+    Field field = half_or_whole(type, bits_in(type) == 16 && selects_half);
     if (type == Type::kU8) field.shift = 8 * statement.take_number("byte_sel");
     if (statement.is_sdwa()) field = take_sdwa_field(statement, concat({"src", i, "_sel"}));
     instruction.sources[i] = adjusted(source, field);

@@ -18,6 +18,13 @@ u32 scalar_word(const Wave& wave, const Operand& operand) {
   return operand.type == Type::kF16 ? bits_of(decode<kHalf>(bits)) : bits;
 }
 
+// Clamping makes NaN 0.
+template <class T>
+T scaled_and_clamped(T number, const Placement& how) {
+  number *= how.scale;
+  return !how.clamp ? number : number > 0 ? (number < 1 ? number : 1) : 0;
+}
+
 // One instruction on its way through the unit.
 template <int kLanes>
 class Issue {
@@ -116,17 +123,25 @@ class Issue {
     return {exchanged_.data(), exchanged_.data() + kLanes};
   }
 
+  void scale_and_clamp(const Placement how, Type type) {
+    u32* low = result_.data();
+    u32* high = low + kLanes;
+    if (type != Type::kF64) {
+      fill(low, [&](int lane) { return bits_of(scaled_and_clamped(f32_from(low[lane]), how)); });
+      return;
+    }
+    for (int lane = 0; lane < kLanes; ++lane) {
+      const u64 bits = bits_of(scaled_and_clamped(std::bit_cast<f64>(join(low[lane], high[lane])), how));
+      low[lane] = bits;
+      high[lane] = bits >> 32;
+    }
+  }
+
   void place_result() {
     const Placement how = instruction_.placement;
     const Type type = instruction_.result.type;
     u32* value = result_.data();
-    if (how.scale != 1) fill(value, [&](int lane) { return bits_of(f32_from(value[lane]) * how.scale); });
-    if (how.clamp) {
-      fill(value, [&](int lane) {
-        const f32 number = f32_from(value[lane]);
-        return bits_of(number > 0 ? (number < 1 ? number : 1.0F) : 0.0F);  // NaN becomes 0
-      });
-    }
+    if (how.scale != 1 || how.clamp) scale_and_clamp(how, type);
     if (type == Type::kF16) fill(value, [&](int lane) { return encode<kHalf>(f32_from(value[lane])); });
 
     const u32* written = expand(sources_[0].data(), enabled_);
