@@ -16,11 +16,15 @@ auto on_device(std::optional<int> gpu_index, Body body) {
 }
 
 // `source` may include kernel sources, and defines an entry named "probe".
+std::string compile_probe(const std::string& source, const Target& target) {
+  const Program program{.name = "probe", .text = source, .headers = sources_included_by(source)};
+  return compiler_for(target.vendor).compile(program, target);
+}
+
 void launch_probe(std::optional<int> gpu_index, const std::string& source, int blocks, int threads,
                   const std::string& args) {
   on_device(gpu_index, [&](Call& call) {
-    const Program program{.name = "probe", .text = source, .headers = sources_included_by(source)};
-    const std::string code = compiler_for(call.target().vendor).compile(program, call.target());
+    const std::string code = compile_probe(source, call.target());
     Driver& driver = call.device().driver();
     const int ordinal = call.device().ordinal();
     driver.launch(ordinal, call.stream(), driver.load(ordinal, code, "probe"), {blocks, threads},
@@ -42,6 +46,9 @@ std::pair<int, int> pose_as(std::optional<int> gpu_index, std::optional<int> com
 
 void bind_testing(py::module_& module) {
   module.def("launch_probe", launch_probe, WithoutGil());
+  module.def("compile_probe", [](const std::string& source, const Target& target) {
+    return py::bytes(compile_probe(source, target));
+  });
   module.def("pose_as", pose_as, WithoutGil());
   module.def("code_object", [](const std::string& variant, const std::string& target) {
     return py::bytes(code_object_for(find_variant(variant), describe_target(target)));

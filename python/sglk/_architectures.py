@@ -73,7 +73,9 @@ def _compilable(name: str, source: str) -> str:
 
 def _misspelt(word: str, complaint: str) -> ValueError:
     names = [*runtime.LISTED_TARGETS, "all"]
-    nearest = difflib.get_close_matches(word.lower().partition(":")[0], names, n=1)
+    typed = word.lower().partition(":")[0]
+    completions = [name for name in names if name.startswith(typed)]
+    nearest = completions if len(completions) == 1 else difflib.get_close_matches(typed, names, n=1)
     suggestion = f" Did you mean {nearest[0]}?" if nearest else ""
     return ValueError(f"{complaint}.{suggestion} The tested ones are {', '.join(runtime.LISTED_TARGETS)}")
 

@@ -3,3 +3,13 @@ add_executable(unit_tests ${unit_sources})
 target_compile_options(unit_tests PRIVATE -O0)
 target_link_libraries(unit_tests PRIVATE sglk GTest::gtest_main ${CMAKE_DL_LIBS})
 add_test(NAME unit_tests COMMAND unit_tests)
+
+# The cache parses files that anything may have happened to, so its tests are built apart, with sanitizers.
+file(GLOB cache_sources CONFIGURE_DEPENDS cache/*_test.cpp "${PROJECT_SOURCE_DIR}/cache/*.cpp")
+add_executable(cache_tests ${cache_sources})
+target_include_directories(cache_tests PRIVATE "${PROJECT_SOURCE_DIR}")
+target_compile_definitions(cache_tests PRIVATE _GLIBCXX_ASSERTIONS)
+target_compile_options(cache_tests PRIVATE -O0 -fsanitize=address,undefined -fno-sanitize-recover=all)
+target_link_options(cache_tests PRIVATE -fsanitize=address,undefined)
+target_link_libraries(cache_tests PRIVATE GTest::gtest_main)
+add_test(NAME cache_tests COMMAND cache_tests)
