@@ -49,6 +49,7 @@ SGLK_DEVICE void copy_chunks(const TransferArgs& args) {
     i64 from_offsets[kTransferDepth], to_offsets[kTransferDepth];
 #pragma unroll
     for (int i = 0; i < kTransferDepth; ++i) {
+      // Lanes past the end repeat the last access. Branches would make each load wait for the one before.
       const u32 word = minimum(first + i * kWordsPerRound, args.words - kWordsPerAccess);
       from_offsets[i] = offset_of<kByHead>(args, args.from, word);
       to_offsets[i] = offset_of<kByHead>(args, args.to, word);
@@ -59,18 +60,14 @@ SGLK_DEVICE void copy_chunks(const TransferArgs& args) {
          buffer += args.buffer_shares.value()) {
       const u8* from = buffer_start(args.from, args.layers, buffer);
       u8* to = buffer_start(args.to, args.layers, buffer);
-      Access data[kTransferDepth]{};
+      Access data[kTransferDepth];
 #pragma unroll
       for (int i = 0; i < kTransferDepth; ++i) {
-        if (first + i * kWordsPerRound < args.words) {
-          data[i] = load_streaming(reinterpret_cast<const Access*>(from + from_offsets[i]));
-        }
+        data[i] = load_streaming(reinterpret_cast<const Access*>(from + from_offsets[i]));
       }
 #pragma unroll
       for (int i = 0; i < kTransferDepth; ++i) {
-        if (first + i * kWordsPerRound < args.words) {
-          store_streaming(reinterpret_cast<Access*>(to + to_offsets[i]), data[i]);
-        }
+        store_streaming(reinterpret_cast<Access*>(to + to_offsets[i]), data[i]);
       }
     }
   }

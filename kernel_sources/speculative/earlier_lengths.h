@@ -16,19 +16,17 @@ class EarlierLengths {
     Count inside_block;
   };
 
+  // The host sizes workgroups so that the first round is nearly always the only one.
   SGLK_DEVICE void load_share(const BuildTreeArgs& args) {
     const u32 first_request = block_index() * args.forest.requests_per_team;
-#pragma unroll 1
-    for (u32 first = thread_index(); first < first_request; first += kLengthsInFlight * args.threads) {
-      Count lengths[kLengthsInFlight]{};
+    u32 request = thread_index();
 #pragma unroll
-      for (int i = 0; i < kLengthsInFlight; ++i) {
-        const u32 request = first + i * args.threads;
-        if (request < first_request) lengths[i] = load(args.lengths + request);
-      }
-#pragma unroll
-      for (const Count length : lengths) share_ += length;
+    for (int i = 0; i < kLengthsInFlight; ++i, request += args.threads) {
+      const Count length = load(args.lengths + minimum(request, first_request));
+      share_ += request < first_request ? length : 0;
     }
+#pragma unroll 1
+    for (; request < first_request; request += args.threads) share_ += load(args.lengths + request);
   }
 
   SGLK_DEVICE void publish(const Seat& seat, Count length, WaveSums* lds) {
