@@ -59,15 +59,17 @@ SGLK_DEVICE void build_tree(const BuildTreeArgs& args) {
   const bool drafted = seat.taken && seat.node > 0;
   LinkedNode* tree = dynamic_lds<LinkedNode>() + seat.root;
 
+  // Threads with nothing to load read a length instead, since a branch would wait for its load.
+  const i64* own_length = args.lengths + (seat.taken ? seat.request : 0);
   const i64 selected =
-      drafted ? load(args.selected + seat.request * args.selected_stride + seat.node - 1) : 0;
-  const i64 length = seat.taken ? load(args.lengths + seat.request) : 0;
+      load(drafted ? args.selected + seat.request * args.selected_stride + seat.node - 1 : own_length);
+  const i64 length = load(own_length);
   EarlierLengths<Count> earlier;
   if constexpr (kMode == MaskMode::kFull) earlier.load_share(args);
   const u32 group = as_candidate(selected) / args.group_size;
-  const bool has_listed_parent = group > 0 && group < args.groups;
-  const i64 listed_parent =
-      has_listed_parent ? load(args.group_parents + seat.request * args.group_parents_stride + group) : 0;
+  const bool has_listed_parent = drafted && group > 0 && group < args.groups;
+  const i64 listed_parent = load(
+      has_listed_parent ? args.group_parents + seat.request * args.group_parents_stride + group : own_length);
   if constexpr (kMode == MaskMode::kFull) earlier.publish(seat, length, wave_sums);
   LinkedNode own = unlinked_node();
   own.candidate = as_candidate(selected);

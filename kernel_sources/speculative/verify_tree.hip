@@ -19,16 +19,21 @@ SGLK_DEVICE u32 row_count(const Forest& forest) {
   return forest.requests * forest.nodes.value();
 }
 
+// A node's row is nearly always its own place, so it takes that target without waiting to see.
 SGLK_DEVICE DraftNode load_node(const VerifyTreeArgs& args, const Seat& seat) {
   const u32 nodes = args.forest.nodes.value(), rows = row_count(args.forest);
-  if (!seat.taken) return {0, 0, rows, nodes, nodes};
-  const i64 row = load(args.rows + seat.row), candidate = load(args.candidates + seat.row);
-  const i64 first_child = load(args.first_children + seat.row), sibling = load(args.next_siblings + seat.row);
-  // A node's row is nearly always its own place, so its target is fetched without waiting to see.
-  i64 target = load(args.targets + seat.row);
-  if (row != seat.row && static_cast<u64>(row) < rows) target = load(args.targets + row);
+  const u32 place = seat.taken ? seat.row : 0;
+  const i64 target = load(args.targets + place);
+  const i64 first_child = load(args.first_children + place), sibling = load(args.next_siblings + place);
+  const i64 candidate = load(args.candidates + place), row = load(args.rows + place);
+  issue_loads();
   const auto at_most = [](u64 number, u32 limit) { return static_cast<u32>(minimum<u64>(number, limit)); };
-  return {candidate, target, at_most(row, rows), at_most(first_child, nodes), at_most(sibling, nodes)};
+  return {candidate, target, at_most(row, rows), seat.taken ? at_most(first_child, nodes) : nodes,
+          at_most(sibling, nodes)};
+}
+
+SGLK_DEVICE i64 load_true_target(const VerifyTreeArgs& args, const DraftNode& node) {
+  return load(args.targets + minimum(node.row, row_count(args.forest) - 1));
 }
 
 SGLK_DEVICE void accept(const VerifyTreeArgs& args, const Seat& seat, u32 row, i32 target, bool is_last) {
@@ -37,20 +42,29 @@ SGLK_DEVICE void accept(const VerifyTreeArgs& args, const Seat& seat, u32 row, i
   if (is_last) store(args.accepted_counts + seat.request, static_cast<i32>(seat.node));
 }
 
-// For trees that fit a wave, which need neither LDS nor barriers.
-SGLK_DEVICE void verify_small_trees(const VerifyTreeArgs& args) {
-  const Seat seat = seat_of(args.forest, block_index() * kVerifyWaves + wave_index(), lane_index());
-  const u32 nodes = args.forest.nodes.value();
-  const DraftNode own = load_node(args, seat);
-
+SGLK_DEVICE u32 lane_of_successor(const DraftNode& own, u32 root, u32 nodes) {
   u32 successor = lane_index(), child = own.first_child, tries = 0;
 #pragma unroll 1
   do {
-    const u32 lane = (seat.root + child) % kWaveSize, sibling = shuffle(own.next_sibling, lane);
+    const u32 lane = (root + child) % kWaveSize, sibling = shuffle(own.next_sibling, lane);
     const bool agrees = shuffle(own.candidate, lane) == own.target;
     if (child < nodes && agrees) successor = lane;
     child = child < nodes && !agrees ? sibling : nodes;
   } while (++tries < nodes && ballot(child < nodes) != 0);
+  return successor;
+}
+
+// For trees that fit a wave, which need neither LDS nor barriers.
+SGLK_DEVICE void verify_small_trees(const VerifyTreeArgs& args) {
+  const Seat seat = seat_of(args.forest, block_index() * kVerifyWaves + wave_index(), lane_index());
+  const u32 nodes = args.forest.nodes.value();
+  DraftNode own = load_node(args, seat);
+
+  u32 successor = lane_of_successor(own, seat.root, nodes);
+  if (ballot(seat.taken && own.row != seat.row) != 0) {
+    own.target = load_true_target(args, own);
+    successor = lane_of_successor(own, seat.root, nodes);
+  }
   const LaneMask dead_ends = ballot(successor == lane_index());
 
   // Each round doubles the steps that `successor` takes.
@@ -75,10 +89,12 @@ SGLK_DEVICE void verify_large_tree(const VerifyTreeArgs& args) {
   const Seat seat = seat_of(args.forest, block_index(), thread_index());
   const u32 nodes = args.forest.nodes.value();
   VerifiedNode* tree = dynamic_lds<VerifiedNode>();
-  const DraftNode own = load_node(args, seat);
-  tree[thread_index()] = {own.candidate, own.next_sibling, seat.node, own.row, static_cast<i32>(own.target)};
+  DraftNode own = load_node(args, seat);
+  tree[thread_index()] = {own.candidate, own.next_sibling, seat.node, own.row, 0};
   block_barrier();
 
+  if (seat.taken && own.row != seat.row) own.target = load_true_target(args, own);
+  tree[thread_index()].target = static_cast<i32>(own.target);
 #pragma unroll 1
   for (u32 child = own.first_child, tries = 0; child < nodes && tries < nodes; ++tries) {
     if (tree[child].candidate == own.target) {
