@@ -51,7 +51,7 @@ struct Reference {
 
 template <class T>
 Reference on_host(void (*cases)(T, T, T, Reference&)) {
-  std::mt19937_64 random(sizeof(T));
+  std::mt19937_64 random(sizeof(T));  // NOLINT(bugprone-random-generator-seed): failures must repeat
   Reference reference;
   for (u32 i = 0; i < kInputs; ++i) {
     const std::array slots{draw<T>(random), draw<T>(random), draw<T>(random)};

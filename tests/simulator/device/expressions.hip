@@ -6,9 +6,9 @@ struct Store {
   PORTABLE void operator()(const char*, u64 bits) { *next++ = bits; }
 };
 
-#define EVALUATE(T, cases, index)                         \
-  const u64* slots = in<u64>(args) + 3 * index;           \
-  Store store{out<u64>(args) + kResultsPerInput * index}; \
+#define EVALUATE(T, cases, index)                           \
+  const u64* slots = in<u64>(args) + 3 * (index);           \
+  Store store{out<u64>(args) + kResultsPerInput * (index)}; \
   cases(from_slot<T>(slots[0]), from_slot<T>(slots[1]), from_slot<T>(slots[2]), store)
 
 // With one input for each workgroup, values are uniform and the compiler prefers scalar instructions.

@@ -10,11 +10,11 @@
   }
 
 // %0 starts as 0x11223344, and %1 is the input.
-#define ASSEMBLY(name, text)                               \
-  KERNEL(name) {                                           \
-    u32 result = 0x11223344;                               \
-    asm(text : "+v"(result) : "v"(in(args)[global_id()])); \
-    out(args)[global_id()] = result;                       \
+#define ASSEMBLY(name, text)                                  \
+  KERNEL(name) {                                              \
+    u32 result = 0x11223344;                                  \
+    asm("" text : "+v"(result) : "v"(in(args)[global_id()])); \
+    out(args)[global_id()] = result;                          \
   }
 
 using f16x2 = f16 __attribute__((ext_vector_type(2)));

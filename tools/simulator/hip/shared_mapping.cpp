@@ -6,14 +6,13 @@
 #include <sys/stat.h>
 
 #include <cerrno>
-#include <cinttypes>
-#include <cstdio>
 #include <cstdlib>
 #include <fstream>
 #include <memory>
 #include <optional>
 
 #include "tools/simulator/support/error.h"
+#include "tools/simulator/support/words.h"
 
 namespace sglk::sim {
 namespace {
@@ -37,18 +36,14 @@ struct MapEntry {
 std::optional<MapEntry> shared_entry_around(int process, u64 address) {
   std::ifstream map(concat({"/proc/", process, "/maps"}));
   for (std::string line; std::getline(map, line);) {
-    MapEntry entry;
     char* rest = line.data();
-    entry.start = std::strtoull(rest, &rest, 16);
-    entry.end = std::strtoull(rest + 1, &rest, 16);
-    if (address < entry.start || address >= entry.end) continue;
-    int path_start = 0;
-    if (std::sscanf(rest, " rw%*cs %" SCNx64 " %*s %" SCNu64 " %n", &entry.offset, &entry.inode,
-                    &path_start) < 2) {
-      break;
-    }
-    entry.path = rest + path_start;
-    return entry;
+    const u64 start = std::strtoull(rest, &rest, 16);
+    const u64 end = std::strtoull(rest + 1, &rest, 16);
+    if (address < start || address >= end) continue;
+    const auto fields = words(rest);  // permissions, offset, device, inode, path
+    if (fields.size() < 5 || fields[0] != "rw-s") break;
+    return MapEntry{start, end, std::stoull(std::string(fields[1]), nullptr, 16),
+                    std::stoull(std::string(fields[3])), line.substr(fields[4].data() - line.data())};
   }
   return std::nullopt;
 }

@@ -90,9 +90,8 @@ struct Placement {
 
 // A fixed exchange between lanes: DPP, or ds_swizzle.
 struct LaneMap {
-  static constexpr i8 kNoSource = -1;
-
-  std::array<i8, kMaxLanes> source{};
+  std::array<u8, kMaxLanes> source{};
+  u64 without_source = 0;
   u64 enabled = ~u64{0};
   bool missing_is_zero = false;  // otherwise a lane without a source is not written
   bool reads_inactive = false;

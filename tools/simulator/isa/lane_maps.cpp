@@ -5,7 +5,7 @@
 namespace sglk::sim {
 namespace {
 
-constexpr int kNone = LaneMap::kNoSource;
+constexpr int kNone = -1;
 
 // A row is 16 lanes.
 constexpr int in_row(int lane, int position) {
@@ -53,7 +53,11 @@ bool take_sources(Statement& statement, LaneMap& map) {
     const auto value = statement.take_modifier(control.name);
     if (!value) continue;
     const int amount = value->empty() ? 0 : parse_integer(*value);
-    for (int lane = 0; lane < kMaxLanes; ++lane) map.source[lane] = control.source(lane, amount);
+    for (int lane = 0; lane < kMaxLanes; ++lane) {
+      const int source = control.source(lane, amount);
+      map.source[lane] = source == kNone ? lane : source;
+      map.without_source |= u64{source == kNone} << lane;
+    }
     return true;
   }
   return false;

@@ -49,7 +49,7 @@ consteval Type type_of() {
   if (std::is_same_v<T, bool>) return Type::kFlag;
   if (std::is_same_v<T, Immediate>) return Type::kImmediate;
   if (std::is_same_v<T, Lane>) return Type::kLane;
-  throw "an operation cannot take or return this type";
+  __builtin_unreachable();  // any other type fails to compile
 }
 
 struct Signature {

@@ -136,7 +136,7 @@ void decode_vector(Statement& statement, const VectorOperation& operation, u32 f
     instruction.sources[i] = adjusted(source, field);
   }
   instruction.lane_map = take_dpp(statement);
-  statement.emit(nullptr) = instruction;
+  statement.emit(nullptr) = std::move(instruction);
 }
 
 // Becomes two instructions, one for each half of the result. A half is 16 bits, or one register of a pair.
@@ -180,7 +180,7 @@ void decode_scalar(Statement& statement, const VectorOperation& operation, u32 f
         is_result ? WrittenOperand{instruction.result} : statement.take_written(type);
     instruction.sources[i] = adjusted(source, half_or_whole(type, false));
   }
-  statement.emit(nullptr) = instruction;
+  statement.emit(nullptr) = std::move(instruction);
 }
 
 }  // namespace

@@ -110,14 +110,14 @@ class Issue {
 
   std::array<const u32*, 2> exchange(const std::array<const u32*, 2>& rows, bool wide) {
     const LaneMap& map = *instruction_.lane_map;
-    const u64 readable = map.reads_inactive ? ~u64{0} : enabled_;
-    u64 missing = 0;
-    for (int lane = 0; lane < kLanes; ++lane) {
-      const int source = map.source[lane];
-      const bool present = source != LaneMap::kNoSource && (readable >> source & 1);
-      exchanged_[lane] = present ? rows[0][source] : 0;
-      if (wide) exchanged_[kLanes + lane] = present ? rows[1][source] : 0;
-      missing |= u64{!present} << lane;
+    u64 missing = map.without_source;
+    if (!map.reads_inactive && enabled_ != wave_.all_lanes) {
+      for_each_lane(enabled_, [&](int lane) { missing |= (~enabled_ >> map.source[lane] & 1) << lane; });
+    }
+    for (int part = 0; part <= wide; ++part) {
+      u32* out = exchanged_.data() + part * kLanes;
+      fill(out, [&, in = rows[part]](int lane) { return in[map.source[lane]]; });
+      for_each_lane(missing & enabled_, [out](int lane) { out[lane] = 0; });
     }
     enabled_ &= map.missing_is_zero ? map.enabled : map.enabled & ~missing;
     return {exchanged_.data(), exchanged_.data() + kLanes};
