@@ -1,4 +1,4 @@
-// Relaxed atomic operations on 32-bit integers, and the fences that order them.
+// Relaxed atomic operations on integers, and the fences that order them.
 #pragma once
 
 #include "kernel_sources/platform/amd/thread.h"
@@ -35,12 +35,17 @@ SGLK_DEVICE T atomic_min(T* address, T value) {
 }
 
 template <Scope kScope>
-SGLK_DEVICE u32 atomic_load(const u32* address) {
+SGLK_DEVICE u64 atomic_exchange(u64* address, u64 value) {
+  return __hip_atomic_exchange(address, value, __ATOMIC_RELAXED, detail::kHipScope<kScope>);
+}
+
+template <Scope kScope, class T>
+SGLK_DEVICE T atomic_load(const T* address) {
   return __hip_atomic_load(address, __ATOMIC_RELAXED, detail::kHipScope<kScope>);
 }
 
-template <Scope kScope>
-SGLK_DEVICE void atomic_store(u32* address, u32 value) {
+template <Scope kScope, class T, class Value>
+SGLK_DEVICE void atomic_store(T* address, Value value) {
   __hip_atomic_store(address, value, __ATOMIC_RELAXED, detail::kHipScope<kScope>);
 }
 

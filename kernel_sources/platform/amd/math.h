@@ -36,6 +36,11 @@ SGLK_DEVICE float clamp(float x, float low, float high) {
   return __builtin_amdgcn_fmed3f(x, low, high);
 }
 
+// Clamps to [0, 1], as part of the instruction that made `x`.
+SGLK_DEVICE float saturate(float x) {
+  return clamp(x, 0.0F, 1.0F);
+}
+
 // Keeps the operation that made `value` from being fused with the one that uses it.
 template <class T>
 SGLK_DEVICE T unfused(T value) {

@@ -17,15 +17,21 @@ SGLK_SCOPED_ATOMIC(atomic_or, atomicOr)
 SGLK_SCOPED_ATOMIC(atomic_max, atomicMax)
 SGLK_SCOPED_ATOMIC(atomic_min, atomicMin)
 
-// A volatile access is a relaxed one at system scope.
 template <Scope kScope>
-SGLK_DEVICE u32 atomic_load(const u32* address) {
-  return *static_cast<const volatile u32*>(address);
+SGLK_DEVICE u64 atomic_exchange(u64* address, u64 value) {
+  auto* word = reinterpret_cast<unsigned long long*>(address);
+  return kScope == Scope::kSystem ? atomicExch_system(word, value) : atomicExch(word, value);
 }
 
-template <Scope kScope>
-SGLK_DEVICE void atomic_store(u32* address, u32 value) {
-  *static_cast<volatile u32*>(address) = value;
+// A volatile access is a relaxed one at system scope.
+template <Scope kScope, class T>
+SGLK_DEVICE T atomic_load(const T* address) {
+  return *static_cast<const volatile T*>(address);
+}
+
+template <Scope kScope, class T, class Value>
+SGLK_DEVICE void atomic_store(T* address, Value value) {
+  *static_cast<volatile T*>(address) = value;
 }
 
 template <Scope kScope>

@@ -35,6 +35,10 @@ SGLK_DEVICE float clamp(float x, float low, float high) {
   return fminf(fmaxf(x, low), high);
 }
 
+SGLK_DEVICE float saturate(float x) {
+  return __saturatef(x);
+}
+
 template <class T>
 SGLK_DEVICE T unfused(T value) {
   u32 bits = bit_cast<u32>(value);
