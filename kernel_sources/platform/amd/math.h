@@ -36,7 +36,7 @@ SGLK_DEVICE float clamp(float x, float low, float high) {
   return __builtin_amdgcn_fmed3f(x, low, high);
 }
 
-// Clamps to [0, 1], as part of the instruction that made `x`.
+// Clamps to [0, 1], as part of the instruction that made `x`. NaN gives 0.
 SGLK_DEVICE float saturate(float x) {
   return clamp(x, 0.0F, 1.0F);
 }

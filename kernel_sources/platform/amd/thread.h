@@ -40,6 +40,14 @@ SGLK_DEVICE u32 block_index_y() {
   return __builtin_amdgcn_workgroup_id_y();
 }
 
+// `thread_index`, worked out anew. Compilers lift all that follows from that one out of a loop, however
+// long its body, and then run out of registers.
+SGLK_DEVICE u32 fresh_thread_index() {
+  u32 index = thread_index();
+  asm volatile("" : "+v"(index));
+  return index;
+}
+
 // Costs a load: prefer a constant.
 SGLK_DEVICE u32 block_size() {
   return __builtin_amdgcn_workgroup_size_x();

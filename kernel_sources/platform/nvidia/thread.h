@@ -30,6 +30,11 @@ SGLK_DEVICE u32 block_index() {
 SGLK_DEVICE u32 block_index_y() {
   return blockIdx.y;
 }
+SGLK_DEVICE u32 fresh_thread_index() {
+  u32 index;
+  asm volatile("mov.u32 %0, %%tid.x;" : "=r"(index));
+  return index;
+}
 SGLK_DEVICE u32 block_size() {
   return blockDim.x;
 }

@@ -1,0 +1,141 @@
+// Turns a row's chosen positions into what each operator stores.
+#pragma once
+
+#include "kernel_sources/common/block.h"
+#include "kernel_sources/common/pack.h"
+#include "kernel_sources/topk/topk_args.h"
+
+namespace sglk::topk {
+
+// -1, which sorts last when unsigned.
+constexpr u32 kPadding = ~0U;
+
+// How many of the ascending `ends` are at most `row`. Each round probes as many places as a wave has lanes.
+SGLK_DEVICE u32 count_ends_up_to(const i32* ends, u32 count, u32 row) {
+  u32 first = 0;
+#pragma unroll 1
+  while (count > 0) {
+    const u32 step = ceil_div(count, kWaveSize);
+    const u32 probe = (lane_index() + 1) * step - 1;
+    const u32 passed = step * count_ones(ballot(probe < count && load(ends + first + probe) <= i64{row}));
+    first += passed;
+    count = minimum(step - 1, count - passed);
+  }
+  return uniform(first);
+}
+
+// A bitonic network whose comparisons all point the same way, so that those past `count` can be left out.
+template <int kThreads>
+SGLK_DEVICE void sort_ascending(u32* values, u32 count) {
+#pragma unroll 1
+  for (u32 half = 1; half < count; half *= 2) {
+#pragma unroll 1
+    for (u32 distance = half; distance > 0; distance /= 2) {
+      const u32 flip = distance == half ? 2 * half - 1 : distance;
+#pragma unroll 1
+      for (u32 pair = thread_index();; pair += kThreads) {
+        const u32 lower = pair + (pair & -distance), upper = lower ^ flip;
+        if (lower >= count) break;
+        if (upper >= count) continue;
+        const u32 a = values[lower], b = values[upper];
+        values[lower] = minimum(a, b);
+        values[upper] = maximum(a, b);
+      }
+      // Up to this distance, a wave's pairs stay within values that no other wave touches.
+      const u32 next_distance = distance > 1 ? distance / 2 : 2 * half;
+      maximum(distance, next_distance) <= kWaveSize ? wave_barrier() : block_barrier();
+    }
+  }
+  block_barrier();
+}
+
+template <int kThreads>
+class Reporter {
+ public:
+  Reporter() = default;
+
+  SGLK_DEVICE Reporter(const TopkReport& report, u32 row, u32 k)
+      : out_(report.out + u64{row} * k),
+        raw_positions_(report.raw_positions ? report.raw_positions + u64{row} * k : nullptr),
+        offset_(report.offsets ? load(report.offsets + row) : 0),
+        page_shift_(report.page_shift),
+        sorted_(report.sorted) {
+    const u32 sequence =
+        report.sequence_ends ? count_ends_up_to(report.sequence_ends, report.sequences, row) : row;
+    pages_ = report.table + sequence * report.table_stride;
+    reach_ = sequence < report.sequences ? report.reach : 0;
+  }
+
+  // How many of the row's positions can be reported.
+  SGLK_DEVICE u32 reach() const { return reach_; }
+
+  // Stores the k positions in `list`, or for a `length` of at most k, the whole row and padding.
+  SGLK_DEVICE void store_row(u32* list, u32 k, u32 length) const {
+    if (length <= k) {
+#pragma unroll 1
+      for (u32 i = thread_index(); i < k; i += kThreads) list[i] = i < length ? i : kPadding;
+    }
+    const bool sorts_slots = sorted_ && !raw_positions_;
+    if (sorted_) {
+#pragma unroll 1
+      for (u32 i = thread_index(); sorts_slots && i < k; i += kThreads) list[i] = slots_of<1>({list[i]})[0];
+      block_barrier();
+      sort_ascending<kThreads>(list, k);
+    }
+
+#pragma unroll 1
+    for (u32 first = thread_index(); first < k; first += kBatch * kThreads) {
+      Pack<u32, kBatch> values;
+#pragma unroll
+      for (int i = 0; i < kBatch; ++i)
+        values[i] = first + i * kThreads < k ? list[first + i * kThreads] : kPadding;
+      if (raw_positions_) store_batch(raw_positions_, first, k, values);
+      if (pages_) {
+        if (!sorts_slots) values = slots_of(values);
+      } else {
+#pragma unroll
+        for (u32& value : values.items) value += value == kPadding ? 0 : offset_;
+      }
+      store_batch(out_, first, k, values);
+    }
+  }
+
+ private:
+  // Neighbouring lanes take neighbouring entries, whose lookups then fall in few cache lines.
+  static constexpr int kBatch = 4;
+
+  template <int kCount>
+  SGLK_DEVICE Pack<u32, kCount> slots_of(Pack<u32, kCount> positions) const {
+    const u32 shift = page_shift_;
+    Pack<u32, kCount> slots{};
+#pragma unroll
+    for (int i = 0; i < kCount; ++i) {
+      if (positions[i] != kPadding) slots[i] = load(pages_ + (positions[i] >> shift));
+    }
+    issue_loads();
+#pragma unroll
+    for (int i = 0; i < kCount; ++i) {
+      slots[i] =
+          positions[i] == kPadding ? kPadding : slots[i] << shift | (positions[i] & ((1U << shift) - 1));
+    }
+    return slots;
+  }
+
+  static SGLK_DEVICE void store_batch(i32* out, u32 first, u32 k, const Pack<u32, kBatch>& values) {
+    out += first;
+#pragma unroll
+    for (int i = 0; i < kBatch; ++i) {
+      if (first + i * kThreads < k) store<i32>(out + i * kThreads, values[i]);
+    }
+  }
+
+  i32* out_;
+  i32* raw_positions_;
+  const i32* pages_;
+  u32 offset_;
+  u32 page_shift_;
+  u32 reach_;
+  bool sorted_;
+};
+
+}  // namespace sglk::topk

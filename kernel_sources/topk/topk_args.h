@@ -1,0 +1,58 @@
+#pragma once
+
+#include "kernel_sources/common/types.h"
+
+namespace sglk {
+
+// A workgroup holds one tile of a row in its registers.
+constexpr int kTopkScoresPerThread = 32;
+constexpr int kTopkPackScores = kPackBytes / sizeof(float);
+
+constexpr int topk_tile_scores(int threads) {
+  return threads * kTopkScoresPerThread;
+}
+
+// The host sizes the dynamic LDS from what this leaves of the budget.
+constexpr int topk_static_lds_bytes(int threads) {
+  return threads * kPackBytes + 1536;
+}
+
+// The most candidates that a team may gather for one row.
+constexpr int kTopkTeamCandidates = 4096;
+
+// How the workgroups of a team share a long row. Member 0 leads.
+struct TopkTeam {
+  u64* mailboxes;  // [rows, kTopkTeamCandidates], uninitialised
+  u32 members;
+  u32 quota;      // the candidates that each member finds
+  u32 run_shift;  // the row is dealt out in runs of 2^run_shift packs
+};
+
+// Position i is reported as `table[sequence, i >> page_shift] << page_shift | i % page_size`, or without a
+// table as `i + offsets[row]`.
+struct TopkReport {
+  i32* out;            // [rows, k]
+  i32* raw_positions;  // [rows, k], or null
+  const i32* offsets;  // [rows], or null
+  const i32* table;    // [sequences, pages], or null
+  i64 table_stride;
+  const i32* sequence_ends;  // [sequences], in rows; null if each row is a sequence
+  u32 sequences;
+  u32 page_shift;
+  u32 reach;  // the positions that the table covers
+  bool sorted;
+};
+
+struct TopkArgs {
+  const float* scores;  // [rows, width]
+  i64 score_stride;
+  const i32* lengths;  // [rows]
+  const i32* starts;   // [rows], or null
+  u32 width;
+  u32 k;
+  u32 pool_capacity;  // in candidates, a multiple of a pack's scores
+  TopkTeam team;
+  TopkReport report;
+};
+
+}  // namespace sglk

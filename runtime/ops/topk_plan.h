@@ -1,0 +1,30 @@
+// How a top-k call is spread over the GPU. It follows from shapes alone, since lengths are on the device.
+#pragma once
+
+#include <cstdint>
+
+#include "kernel_sources/topk/topk_args.h"
+
+namespace sglk {
+
+constexpr int kTopkNarrowThreads = 256;
+constexpr int kTopkWideThreads = 512;
+
+struct TopkShape {
+  int64_t rows;
+  int64_t width;
+  bool aligned;  // every row starts on a pack's boundary
+  int k;
+};
+
+struct TopkPlan {
+  int threads;
+  bool long_rows;  // a row may not fit in a tile
+  int pool_capacity;
+  int lds_bytes;  // dynamic
+  TopkTeam team;  // without its mailboxes
+};
+
+TopkPlan plan_topk(const TopkShape& shape, int compute_units, int lds_budget);
+
+}  // namespace sglk
