@@ -1,1 +1,70 @@
-__all__: list[str] = []
+"""Mixture-of-experts routing: choosing experts, and grouping tokens by expert."""
+
+from torch import Tensor
+
+from sgl_kernel._operators import ops
+
+__all__ = ["moe_align_block_size", "topk_sigmoid", "topk_softmax"]
+
+
+def moe_align_block_size(
+    topk_ids: Tensor,
+    num_experts: int,
+    block_size: int,
+    sorted_token_ids: Tensor,
+    experts_ids: Tensor,
+    num_tokens_post_pad: Tensor,
+    cumsum_buffer: Tensor,
+    pad_sorted_token_ids: bool = False,
+    ignore_invalid_expert: bool = False,
+) -> None:
+    """Group the positions in `topk_ids` by expert, so that each run of `block_size` serves one expert.
+
+    `num_experts` counts buckets: pass one more than the model has, since the id -1 takes the first.
+    `sorted_token_ids` gets the positions, `experts_ids` each block's expert, and `num_tokens_post_pad` the
+    length that the blocks take. `pad_sorted_token_ids` fills unused places with `topk_ids.numel()`, and
+    `ignore_invalid_expert` drops the id -1.
+    """
+    ops.moe_align_block_size.default(
+        topk_ids,
+        num_experts,
+        block_size,
+        sorted_token_ids,
+        experts_ids,
+        num_tokens_post_pad,
+        cumsum_buffer,
+        pad_sorted_token_ids,
+        ignore_invalid_expert,
+    )
+
+
+def topk_softmax(
+    topk_weights: Tensor,
+    topk_ids: Tensor,
+    gating_output: Tensor,
+    renormalize: bool = False,
+    moe_softcapping: float = 0.0,
+    correction_bias: Tensor | None = None,
+) -> None:
+    """Write each token's highest softmax weights, best first, and their experts.
+
+    Before the softmax, a `moe_softcapping` of `c` turns logits into `c * tanh(x / c)`, and then
+    `correction_bias` is added. `renormalize` makes the chosen weights sum to one.
+    """
+    ops.topk_softmax.default(
+        topk_weights, topk_ids, gating_output, renormalize, moe_softcapping, correction_bias
+    )
+
+
+def topk_sigmoid(
+    topk_weights: Tensor,
+    topk_ids: Tensor,
+    gating_output: Tensor,
+    renormalize: bool = False,
+    correction_bias: Tensor | None = None,
+) -> None:
+    """Write each token's experts of highest `sigmoid(x) + correction_bias`, best first, and their sigmoids.
+
+    The bias only steers the choice. `renormalize` makes the chosen weights sum to one.
+    """
+    ops.topk_sigmoid.default(topk_weights, topk_ids, gating_output, renormalize, correction_bias)

@@ -1,0 +1,120 @@
+#include <algorithm>
+#include <array>
+#include <bit>
+#include <cmath>
+
+#include "kernel_sources/moe/gate_args.h"
+#include "runtime/jit/kernel.h"
+#include "runtime/torch/operator.h"
+
+namespace sglk {
+namespace {
+
+// How a row lies in registers.
+struct RowLayout {
+  int lanes;
+  int slots;  // experts in each lane
+
+  bool operator==(const RowLayout&) const = default;
+};
+
+// Both lists are in order of capacity. A few rows finish soonest when each is spread thinly; many rows take
+// the fewest instructions when several share a wave.
+constexpr std::array<RowLayout, 7> kSpreadLayouts{
+    {{32, 2}, {32, 4}, {32, 8}, {32, 12}, {32, 16}, {32, 24}, {32, 32}}};
+constexpr std::array<RowLayout, 5> kSharedLayouts{{{4, 4}, {4, 8}, {8, 8}, {8, 16}, {16, 16}}};
+constexpr RowLayout kBlockLayout{kWholeBlock, 16};
+constexpr int kMostExperts = kMostGateThreads * kBlockLayout.slots;
+
+bool is_listed(DType /*dtype*/, int lanes, int slots) {
+  const RowLayout layout{lanes, slots};
+  return std::ranges::count(kSpreadLayouts, layout) + std::ranges::count(kSharedLayouts, layout) > 0 ||
+         layout == kBlockLayout;
+}
+
+constexpr int kGateThreads = 128;
+
+const Kernel<GateArgs, DType, int, int> kChooseExperts{
+    {.file = "moe/gate.hip",
+     .function = "choose_experts",
+     .threads = [](DType, int lanes, int) { return lanes == kWholeBlock ? kMostGateThreads : kGateThreads; },
+     .exists = is_listed},
+    float_types(),
+    numbers("lanes", {4, 8, 16, 32, kWholeBlock}),
+    numbers("slots", {2, 4, 8, 12, 16, 24, 32})};
+
+RowLayout layout_for(int64_t rows, int64_t width, const Device& device) {
+  constexpr int kRowsPerUnitToShare = 16;
+  const auto fits = [width](RowLayout layout) { return layout.lanes * layout.slots >= width; };
+  if (rows >= int64_t{kRowsPerUnitToShare} * device.compute_units()) {
+    const auto* shared = std::ranges::find_if(kSharedLayouts, fits);
+    if (shared != kSharedLayouts.end()) return *shared;
+  }
+  const auto* spread = std::ranges::find_if(kSpreadLayouts, fits);
+  return spread != kSpreadLayouts.end() ? *spread : kBlockLayout;
+}
+
+void choose_experts(Call& call, Gate gate, const Tensor& weights, const Tensor& experts, const Tensor& logits,
+                    bool renormalize, float cap, const std::optional<Tensor>& bias) {
+  Dim tokens{"tokens"}, width{"experts"}, choices{"k"};
+  call.expect("gating_output", logits).floating().shape({tokens, width}).dense_rows();
+  call.expect("topk_weights", weights).of(DType::kFloat32).shape({tokens, choices}).contiguous();
+  call.expect("topk_indices", experts).of(DType::kInt32).shape({tokens, choices}).contiguous();
+  if (bias) call.expect("correction_bias", *bias).of(DType::kFloat32).shape({width}).contiguous();
+  require(width <= kMostExperts, "gating_output has ", logits.size(1), " experts, expected at most ",
+          kMostExperts);
+  require(choices >= 1 && choices <= width, "topk_weights has ", weights.size(1),
+          " columns, expected from 1 to the number of experts, ", logits.size(1));
+  if (tokens == 0) return;
+
+  const RowLayout layout = layout_for(tokens, width, call.device());
+  const int wave = call.target().wave_size;
+  const bool whole_block = layout == kBlockLayout;
+  const int64_t lanes = whole_block ? round_up(ceil_div(logits.size(1), layout.slots), wave) : layout.lanes;
+  const int64_t threads =
+      whole_block ? lanes : std::min<int64_t>(kGateThreads, round_up(tokens * lanes, wave));
+  const int run = gate_pack_size(layout.slots, logits.element_bytes);
+  const bool packed = width % run == 0 && logits.rows_are_aligned(run * logits.element_bytes) &&
+                      (!bias || bias->rows_are_aligned(gate_pack_size(run, sizeof(float)) * sizeof(float)));
+  kChooseExperts.variant(logits.dtype, layout.lanes, layout.slots)
+      .launch(call, {.blocks = ceil_div(tokens * lanes, threads), .threads = static_cast<int>(threads)},
+              {.logits = logits.data,
+               .bias = data_or_null<float>(bias),
+               .weights = weights.as<float>(),
+               .experts = experts.as<i32>(),
+               .logits_stride = logits.stride(0),
+               .rows = static_cast<u32>(tokens),
+               .rows_per_block = static_cast<u32>(threads / lanes),
+               .lanes = static_cast<u32>(lanes),
+               .width = static_cast<u32>(width),
+               .id_bits = static_cast<u32>(std::bit_width<u32>(lanes * layout.slots - 1)),
+               .choices = static_cast<u32>(choices),
+               .cap = cap,
+               .reciprocal_of_cap = cap == 0 ? 0 : 1 / cap,
+               .gate = gate,
+               .renormalize = renormalize,
+               .packed = packed});
+}
+
+void topk_softmax(Call& call, const Tensor& weights, const Tensor& experts, const Tensor& logits,
+                  bool renormalize, double softcapping, const std::optional<Tensor>& bias) {
+  const auto cap = static_cast<float>(softcapping);
+  require(softcapping == 0 || std::isnormal(cap), "moe_softcapping is ", softcapping,
+          ", expected 0 or a finite number in float32's normal range");
+  choose_experts(call, Gate::kSoftmax, weights, experts, logits, renormalize, cap, bias);
+}
+
+void topk_sigmoid(Call& call, const Tensor& weights, const Tensor& experts, const Tensor& logits,
+                  bool renormalize, const std::optional<Tensor>& bias) {
+  choose_experts(call, Gate::kSigmoid, weights, experts, logits, renormalize, 0, bias);
+}
+
+const Operator<topk_softmax> kTopkSoftmax{
+    "topk_softmax(Tensor! topk_weights, Tensor! topk_indices, Tensor gating_output, bool renormalize, "
+    "float moe_softcapping, Tensor? correction_bias) -> ()"};
+const Operator<topk_sigmoid> kTopkSigmoid{
+    "topk_sigmoid(Tensor! topk_weights, Tensor! topk_indices, Tensor gating_output, bool renormalize, "
+    "Tensor? correction_bias) -> ()"};
+
+}  // namespace
+}  // namespace sglk
