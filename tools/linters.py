@@ -1,10 +1,10 @@
-"""clang-format, clang-tidy and ruff on all code, and mypy on the Python source."""
+"""clang-format, clang-tidy and ruff on all code, mypy on the Python source, and actionlint."""
 
 from pathlib import Path
 
 from tools.jobs import Job
 from tools.stacks import Torch
-from tools.toolchain import ROOT, tools_bin
+from tools.toolchain import ROOT, conda_prefix, tools_bin
 
 _CODE_FOLDERS = ("cache", "kernel_sources", "python", "runtime", "tests", "tools")
 
@@ -32,6 +32,7 @@ def _files(*suffixes: str) -> list[Path]:
 def lint_jobs(native_build: Path, torch: Torch) -> list[Job]:
     tools = tools_bin()
     tidy = (tools / "clang-tidy", "--quiet")
+    actionlint = conda_prefix("actionlint", ["actionlint 1.*"]) / "bin" / "actionlint"
     return [
         Job("clang-tidy, host code", [*tidy, "-p", native_build, *_files(".cpp")]),
         Job("mypy", [tools / "mypy", "--python-executable", torch.python]),
@@ -39,4 +40,5 @@ def lint_jobs(native_build: Path, torch: Torch) -> list[Job]:
         Job("clang-format", [tools / "clang-format", "--dry-run", "--Werror", *_files(".cpp", ".h", ".hip")]),
         Job("ruff", [tools / "ruff", "check"]),
         Job("ruff format", [tools / "ruff", "format", "--check"]),
+        Job("actionlint", [actionlint, *sorted(ROOT.glob(".github/workflows/*.yml"))]),
     ]

@@ -32,6 +32,11 @@ void launch_probe(std::optional<int> gpu_index, const std::string& source, int b
   });
 }
 
+// All of a first call but the launch.
+void load_variant(std::optional<int> gpu_index, const std::string& variant) {
+  on_device(gpu_index, [&](Call& call) { call.device().function(find_variant(variant)); });
+}
+
 // Returns the figures from before.
 std::pair<int, int> pose_as(std::optional<int> gpu_index, std::optional<int> compute_units,
                             std::optional<int> topk_lds_bytes) {
@@ -49,6 +54,7 @@ void bind_testing(py::module_& module) {
   module.def("compile_probe", [](const std::string& source, const Target& target) {
     return py::bytes(compile_probe(source, target));
   });
+  module.def("load_variant", load_variant, WithoutGil());
   module.def("pose_as", pose_as, WithoutGil());
   module.def("code_object", [](const std::string& variant, const std::string& target) {
     return py::bytes(code_object_for(find_variant(variant), describe_target(target)));
