@@ -10,4 +10,4 @@ PYTHONS = ("3.10", "3.11", "3.12", "3.13", "3.14")
 
 def python_specs(version: str) -> list[str]:
     """The ordinary build of that CPython, not the free-threaded one."""
-    return [f"python {version}.*", f"python_abi {version} *_cp{version.replace('.', '')}"]
+    return [f"python {version}.*", f"python_abi {version}.* *_cp{version.replace('.', '')}"]
