@@ -16,7 +16,7 @@ from tools.toolchain import conda_prefix, output_of, run
 TORCH_FOR_PYTHON = {
     "3.10": stacks.OLDEST_TORCH,
     "3.11": "2.12.1",
-    "3.12": "2.11.0",
+    "3.12": "2.13.0",
     "3.13": stacks.NEWEST_TORCH,
     "3.14": "2.10.0",
 }
