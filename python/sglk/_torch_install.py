@@ -8,7 +8,10 @@ from pathlib import Path
 
 
 def package_folder(name: str) -> Path | None:
-    spec = find_spec(name)
+    try:
+        spec = find_spec(name)
+    except (ImportError, ValueError):  # an import hook's refusal, or a stand-in module
+        return None
     return Path(spec.origin).parent if spec and spec.origin else None
 
 
@@ -23,13 +26,13 @@ def torch_versions() -> dict[str, str]:
 
 def torch_library_folders() -> list[Path]:
     """Where `import torch` finds ROCm or CUDA, best first."""
-    package = package_folder("torch")
+    package, sdk = package_folder("torch"), package_folder("_rocm_sdk_core")
     if package is None:
-        return []
+        return [sdk / "lib"] if sdk else []
     beside = ("_rocm_sdk_core*/lib", "nvidia/cu[0-9]*/lib", "nvidia/cuda_nvrtc/lib")
     folders = [package / "lib"]
     folders += [folder for pattern in beside for folder in sorted(package.parent.glob(pattern))]
-    if sdk := package_folder("_rocm_sdk_core"):
+    if sdk:  # perhaps in another site-packages
         folders.append(sdk / "lib")
     # Once PyTorch is imported, the loader sees for itself which HIP runtime it brought.
     if "torch" not in sys.modules and (hip := _linked_hip_runtime(package / "lib" / "libc10_hip.so")):

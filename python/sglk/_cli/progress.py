@@ -9,6 +9,7 @@ from sglk._cli.output import tell
 
 _LINES = 10
 _WIDEST_BAR = 40
+_USUAL_COLUMNS = 80
 
 
 class Progress:
@@ -32,7 +33,7 @@ class Progress:
 
     def _draw(self, share: float, figures: str) -> None:
         # A line that wraps could not be drawn over.
-        room = shutil.get_terminal_size().columns - len(f"compiling [] {figures} ")
+        room = (shutil.get_terminal_size().columns or _USUAL_COLUMNS) - len(f"compiling [] {figures} ")
         width = max(0, min(_WIDEST_BAR, room))
         bar = ("#" * int(share * width)).ljust(width, ".")
         print(f"\rcompiling [{bar}] {figures}", end="", file=sys.stderr, flush=True)
