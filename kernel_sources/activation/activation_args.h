@@ -10,13 +10,11 @@ constexpr bool is_gated(Activation activation) {
   return activation != Activation::kGeluQuick;
 }
 
-constexpr int kActivationThreads = 256;
+constexpr int kActivationThreads = 128;
 
-// An item is a pack if rows allow it, and an element if not. A thread takes enough of them to keep 32 bytes
-// of loads in flight.
-constexpr int activation_items_per_thread(Activation activation, bool packed) {
-  if (!packed) return 8;
-  return is_gated(activation) ? 1 : 2;
+// An item is a pack if rows allow it, and an element if not. Either way a thread moves about as many bytes.
+constexpr int activation_items_per_thread(bool packed) {
+  return packed ? 1 : 8;
 }
 
 // Strides and offsets count items.
@@ -26,8 +24,9 @@ struct ActivationArgs {
   i64 out_stride;
   i64 input_stride;
   i64 value_offset;  // from a gate to the value that it multiplies
-  u32 items;
-  Divisor items_per_row;
+  u32 threads;
+  Divisor threads_per_row;
+  u32 items_per_row;
 };
 
 }  // namespace sglk

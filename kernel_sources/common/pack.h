@@ -21,14 +21,27 @@ struct alignas(pack_alignment(sizeof(T) * kCount)) Pack {
   T items[kCount];
 };
 
+// A run longer than the widest access takes several.
 template <int kCount, class T>
 SGLK_DEVICE Pack<T, kCount> load_pack(const T* first) {
-  return load(reinterpret_cast<const Pack<T, kCount>*>(first));
+  if constexpr (sizeof(T) * kCount > kPackBytes) {
+    const Pack<T, kCount / 2> halves[]{load_pack<kCount / 2>(first),
+                                       load_pack<kCount / 2>(first + kCount / 2)};
+    return bit_cast<Pack<T, kCount>>(halves);
+  } else {
+    return load(reinterpret_cast<const Pack<T, kCount>*>(first));
+  }
 }
 
 template <class T, int kCount>
 SGLK_DEVICE void store_pack(T* first, const Pack<T, kCount>& pack) {
-  store(reinterpret_cast<Pack<T, kCount>*>(first), pack);
+  if constexpr (sizeof(T) * kCount > kPackBytes) {
+    const auto halves = bit_cast<Pack<Pack<T, kCount / 2>, 2>>(pack);
+    store_pack(first, halves[0]);
+    store_pack(first + kCount / 2, halves[1]);
+  } else {
+    store(reinterpret_cast<Pack<T, kCount>*>(first), pack);
+  }
 }
 
 SGLK_DEVICE float widen(float x) {

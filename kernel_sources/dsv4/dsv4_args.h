@@ -49,7 +49,14 @@ struct KeyArgs {
   float eps;
 };
 
-constexpr int kIndexerWidth = 128, kIndexerLanes = 8;
+constexpr int kIndexerWidth = 128;
+
+// A lane holds two runs of neighbouring columns. Long runs need the fewest exchanges, which suits a large
+// call. Short ones suit a small call, which takes as long as one thread's instructions.
+constexpr int kShortIndexerRun = 4, kLongIndexerRun = 16;
+constexpr int indexer_lanes(int run) {
+  return kIndexerWidth / (2 * run);
+}
 
 struct IndexerArgs {
   const BF16* input;

@@ -1,78 +1,80 @@
 // fp8(hadamard(rope(input))) with one scale for each head, which also scales the head's weight.
 //
-// The transform is a sum-and-difference step on each of a column's seven bits, in any order. Lane l starts
-// with packs l and l + 8: bits 0 to 2 and 6 are within the lane, and bits 3 to 5 are the lane's own.
+// The transform is a sum-and-difference step on each of a column's seven bits, in any order. A lane starts
+// with one run from each half of the head: the lowest bits and the top one are within the lane, and the bits
+// between are the lane's own number.
 #include "kernel_sources/common/fp8.h"
 #include "kernel_sources/dsv4/steps.h"
 
 namespace sglk {
 
-SGLK_DEVICE void transform_within_pack(Columns& x) {
+template <int kRun>
+SGLK_DEVICE Pack<float, kRun> transformed_within_run(Pack<float, kRun> x) {
 #pragma unroll
-  for (int bit = 1; bit < kColumnsPerPack; bit *= 2) {
+  for (int bit = 1; bit < kRun; bit *= 2) {
 #pragma unroll
-    for (int i = 0; i < kColumnsPerPack; ++i) {
+    for (int i = 0; i < kRun; ++i) {
       if (i & bit) continue;
       const float low = x[i], high = x[i + bit];
       x[i] = low + high;
       x[i + bit] = low - high;
     }
   }
+  return x;
 }
 
-template <int kLaneBit>
-SGLK_DEVICE void transform_across_lanes(Columns& x, u32 lane) {
-  const float sign = lane & kLaneBit ? -1.0F : 1.0F;
-#pragma unroll
-  for (float& value : x.items) value = fused_multiply_add(sign, value, shuffle_xor<kLaneBit>(value));
-}
-
-// Does bits 6 and 3, and trades their places: an even lane keeps the sums over bit 6 and sends the
-// differences, and an odd lane the reverse. That halves the exchanges, and leaves each lane 16 neighbouring
-// columns.
-SGLK_DEVICE void transform_and_trade(Columns (&x)[2], u32 lane) {
+// Does the top bit and the lane's lowest, and trades their places: an even lane keeps the sums over the top
+// bit and sends the differences, and an odd lane the reverse. That halves the exchanges, and leaves each lane
+// with neighbouring columns.
+template <int kRun>
+SGLK_DEVICE Pack<float, 2 * kRun> transformed_and_traded(const Pack<float, kRun>& low,
+                                                         const Pack<float, kRun>& high, u32 lane) {
   const float sign = lane & 1 ? -1.0F : 1.0F;
+  Pack<float, 2 * kRun> x;
 #pragma unroll
-  for (int i = 0; i < kColumnsPerPack; ++i) {
-    const float signed_kept = fused_multiply_add(sign, x[0][i], x[1][i]);
-    const float received = shuffle_xor<1>(fused_multiply_add(-sign, x[1][i], x[0][i]));
-    x[0][i] = fused_multiply_add(sign, signed_kept, received);
-    x[1][i] = fused_multiply_add(-sign, received, signed_kept);
+  for (int i = 0; i < kRun; ++i) {
+    const float signed_kept = fused_multiply_add(sign, low[i], high[i]);
+    const float received = shuffle_xor<1>(fused_multiply_add(-sign, high[i], low[i]));
+    x[i] = fused_multiply_add(sign, signed_kept, received);
+    x[i + kRun] = fused_multiply_add(-sign, received, signed_kept);
+  }
+  return x;
+}
+
+template <int kLaneBit, int kLanes, int kCount>
+SGLK_DEVICE void transform_across_lanes(Pack<float, kCount>& x, u32 lane) {
+  if constexpr (kLaneBit < kLanes) {
+    const float sign = lane & kLaneBit ? -1.0F : 1.0F;
+#pragma unroll
+    for (float& value : x.items) value = fused_multiply_add(sign, value, shuffle_xor<kLaneBit>(value));
+    transform_across_lanes<2 * kLaneBit, kLanes>(x, lane);
   }
 }
 
-template <Fp8Format kFormat>
+template <Fp8Format kFormat, int kRun>
 SGLK_DEVICE void dsv4_indexer(const IndexerArgs& args) {
-  constexpr int kHalf = kIndexerWidth / 2;
-  const LaneGroup<kIndexerLanes> group(args.heads);
+  constexpr int kLanes = indexer_lanes(kRun), kHalf = kIndexerWidth / 2;
+  const LaneGroup<kLanes> group(args.heads);
+  if (group.wave_is_idle) return;
   const u64 head_start = u64{group.item} * kIndexerWidth;
 
   const u32 position = load(args.table.token_positions + group.item / args.heads_per_token);
-  const BF16* input = args.input + head_start + group.lane * kColumnsPerPack;
-  const Pack<BF16> plain = load_pack<kColumnsPerPack>(input),
-                   to_rotate = load_pack<kColumnsPerPack>(input + kHalf);
+  const BF16* input = args.input + head_start + group.lane * kRun;
+  const auto plain = load_pack<kRun>(input), to_rotate = load_pack<kRun>(input + kHalf);
   const BF16 weight = load(args.weight + group.item);
-  const Rotation rotation(args.table, position, group.lane);
+  const Rotation<kRun> rotation(args.table, position, group.lane * kRun);
   issue_loads();
 
-  Columns x[]{widen(plain), rotation(widen(to_rotate))};
-  transform_within_pack(x[0]);
-  transform_within_pack(x[1]);
-  transform_and_trade(x, group.lane);
-#pragma unroll
-  for (Columns& pack : x) {
-    transform_across_lanes<2>(pack, group.lane);
-    transform_across_lanes<4>(pack, group.lane);
-  }
+  auto y = transformed_and_traded(transformed_within_run(widen(plain)),
+                                  transformed_within_run(rotation(widen(to_rotate))), group.lane);
+  transform_across_lanes<2, kLanes>(y, group.lane);
 
   constexpr float kNormaliser = 0.0883883476F;  // 1 / sqrt(128), folded into the scale
-  const float largest = maximum(largest_magnitude<kIndexerLanes>(x) * kNormaliser, kLeastMagnitude);
+  const float largest = maximum(largest_magnitude<kLanes>(y) * kNormaliser, kLeastMagnitude);
   const float scale = largest * (1.0F / kFp8Limit<kFormat>);
-  const auto codes = fp8_in_range<kFormat>(joined_and_scaled(x, kNormaliser * fast_reciprocal(scale)));
-  const float scaled_weight = widen(weight) * args.weight_scale * scale;
-  // No branch, or the weight would be loaded late: lanes that repeat a head store what it stores.
+  const auto codes = fp8_in_range<kFormat>(scaled(y, kNormaliser * fast_reciprocal(scale)));
   store_pack(args.codes + head_start + group.lane % 2 * kHalf + group.lane / 2 * codes.kSize, codes);
-  store(args.scaled_weight + group.item, scaled_weight);
+  store(args.scaled_weight + group.item, widen(weight) * args.weight_scale * scale);
 }
 
 }  // namespace sglk

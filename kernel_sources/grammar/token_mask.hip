@@ -35,44 +35,42 @@ struct MaskedRow {
   u32 end_packed;
 };
 
-template <class Bits, bool kSmall>
+template <class Bits>
 SGLK_DEVICE void mask_packs(const MaskedRow<Bits>& row, u32 first_pack, u32 minus_infinity) {
   constexpr u32 kTokens = MaskedRow<Bits>::kPackTokens, kAll = (1U << kTokens) - 1;
-  constexpr int kPacks = token_mask_packs_per_thread(kSmall);
+  constexpr int kPacks = kTokenMaskPacksPerThread;
   const auto wanted = [&](int i) {
     return row.first_packed + (first_pack + i * kTokenMaskThreads) * kTokens;
   };
   const auto token = [&](int i) { return minimum(wanted(i), row.end_packed - kTokens); };
   const auto pack_at = [&](int i) { return reinterpret_cast<Pack<u32>*>(row.logits + token(i)); };
 
-  // Only a pack that is partly forbidden needs reading. A small call reads all, rather than wait for the
-  // mask.
   u64 words[kPacks];
-  Pack<u32> packs[kPacks]{};
 #pragma unroll
   for (int i = 0; i < kPacks; ++i) {
     words[i] = u64{load(row.mask + (token(i) + kTokens - 1) / 32)} << 32 | load(row.mask + token(i) / 32);
-    if constexpr (kSmall) packs[i] = load(pack_at(i));
   }
   issue_loads();
 
   u32 forbidden[kPacks];
 #pragma unroll
   for (int i = 0; i < kPacks; ++i) forbidden[i] = ~static_cast<u32>(words[i] >> token(i) % 32) & kAll;
+
+  // Only a pack that is partly forbidden needs reading.
+  Pack<u32> packs[kPacks]{};
 #pragma unroll
   for (int i = 0; i < kPacks; ++i) {
-    if (!kSmall && forbidden[i] != 0 && forbidden[i] != kAll) packs[i] = load(pack_at(i));
+    if (forbidden[i] != 0 && forbidden[i] != kAll) packs[i] = load(pack_at(i));
   }
 #pragma unroll
   for (int i = 0; i < kPacks; ++i) packs[i] = blend<Bits>(packs[i], forbidden[i], minus_infinity);
 #pragma unroll
   for (int i = 0; i < kPacks; ++i) {
-    // A small call has one pack a thread, so its threads past the end merely repeat the last one's store.
-    if (kSmall || (forbidden[i] != 0 && wanted(i) < row.end_packed)) store(pack_at(i), packs[i]);
+    if (forbidden[i] != 0 && wanted(i) < row.end_packed) store(pack_at(i), packs[i]);
   }
 }
 
-template <class Bits, bool kSmall>
+template <class Bits>
 SGLK_DEVICE void mask_tokens(const TokenMaskArgs& args) {
   const u32 selection = args.first_selection + block_index() / args.blocks_per_row;
   const u32 index = args.selected_rows ? load(args.selected_rows + selection) : selection;
@@ -81,13 +79,25 @@ SGLK_DEVICE void mask_tokens(const TokenMaskArgs& args) {
 
   const u32 block = block_index() % args.blocks_per_row, thread = thread_index();
   if (row.end_packed > row.first_packed) {
-    const u32 first_pack = block * (token_mask_packs_per_thread(kSmall) * kTokenMaskThreads) + thread;
-    mask_packs<Bits, kSmall>(row, first_pack, args.minus_infinity);
+    const u32 first_pack = block * (kTokenMaskPacksPerThread * kTokenMaskThreads) + thread;
+    mask_packs<Bits>(row, first_pack, args.minus_infinity);
   }
   const u32 loose = thread < row.first_packed ? thread : thread - row.first_packed + row.end_packed;
   if (block == 0 && loose < args.tokens && (load(row.mask + loose / 32) >> loose % 32 & 1) == 0) {
     store(row.logits + loose, static_cast<Bits>(args.minus_infinity));
   }
+}
+
+// A decode step's few rows take as long as one thread's path. This is the shortest: every row is masked and
+// is whole packs, and a pack is read without waiting to see whether the mask makes that needless.
+template <class Bits>
+SGLK_DEVICE void mask_few_tokens(const FewTokensArgs& args) {
+  const u32 wanted = (block_index() * kTokenMaskThreads + thread_index()) * (kPackBytes / sizeof(Bits));
+  const u32 token = minimum(wanted, args.last_pack_token);  // threads past the end repeat the last store
+  Bits* logits = static_cast<Bits*>(args.logits) + block_index_y() * args.logits_stride + token;
+  const u32 allowed = load(args.mask + block_index_y() * args.mask_stride + token / 32);
+  auto* pack = reinterpret_cast<Pack<u32>*>(logits);
+  store(pack, blend<Bits>(load(pack), ~allowed >> token % 32, args.minus_infinity));
 }
 
 }  // namespace sglk

@@ -4,12 +4,7 @@
 
 namespace sglk {
 
-constexpr int kTokenMaskThreads = 256;
-
-// A small call is bound by latency, and a large one by memory traffic.
-constexpr int token_mask_packs_per_thread(bool small) {
-  return small ? 1 : 4;
-}
+constexpr int kTokenMaskThreads = 128, kTokenMaskPacksPerThread = 4;
 
 // Strides count elements.
 struct TokenMaskArgs {
@@ -23,6 +18,15 @@ struct TokenMaskArgs {
   u32 tokens;          // that the mask covers
   u32 minus_infinity;  // in every element of a word
   Divisor blocks_per_row;
+};
+
+struct FewTokensArgs {
+  void* logits;
+  const u32* mask;
+  i64 logits_stride;
+  i64 mask_stride;
+  u32 last_pack_token;
+  u32 minus_infinity;
 };
 
 }  // namespace sglk

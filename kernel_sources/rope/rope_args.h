@@ -6,9 +6,9 @@ namespace sglk {
 
 constexpr int kRopeThreads = 128;
 
-// A thread rotates the same columns of this many heads, which share their cosines and sines.
+// Without packs, a thread rotates the same pair of several heads, to keep as many bytes in flight.
 constexpr int rope_heads_per_thread(bool packed) {
-  return packed ? 2 : 8;
+  return packed ? 1 : 8;
 }
 
 // Strides count elements.

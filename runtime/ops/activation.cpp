@@ -30,16 +30,17 @@ void activate(Call& call, const Tensor& out, const Tensor& input) {
   const int64_t input_stride = *input.flat_row_stride() * input.element_bytes / item_bytes;
 
   for_each_tile(rows, items_per_row, [&](const Tile& tile) {
-    const int items_per_block = kActivationThreads * activation_items_per_thread(kActivation, packed);
+    const int64_t threads_per_row = ceil_div(tile.columns, activation_items_per_thread(packed));
     kActivate.variant(input.dtype, kActivation, packed)
-        .launch(call, {.blocks = ceil_div(tile.items(), items_per_block)},
+        .launch(call, {.blocks = ceil_div(tile.rows * threads_per_row, kActivationThreads)},
                 {.out = out.as<char>() + (tile.first_row * out_stride + tile.first_column) * item_bytes,
                  .input = input.as<char>() + (tile.first_row * input_stride + tile.first_column) * item_bytes,
                  .out_stride = out_stride,
                  .input_stride = input_stride,
                  .value_offset = items_per_row,
-                 .items = static_cast<u32>(tile.items()),
-                 .items_per_row = Divisor(tile.columns)});
+                 .threads = static_cast<u32>(tile.rows * threads_per_row),
+                 .threads_per_row = Divisor(threads_per_row),
+                 .items_per_row = static_cast<u32>(tile.columns)});
   });
 }
 

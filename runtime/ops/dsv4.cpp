@@ -14,8 +14,13 @@ const Kernel<QueryArgs, int> kQuery{
     {.file = "dsv4/query.hip", .function = "dsv4_query", .threads = kDsv4Threads},
     numbers("d", {128, 192, 512})};
 const Kernel<KeyArgs> kKey{{.file = "dsv4/key.hip", .function = "dsv4_key", .threads = kDsv4Threads}};
-const Kernel<IndexerArgs, Fp8Format> kIndexer{
-    {.file = "dsv4/indexer.hip", .function = "dsv4_indexer", .threads = kDsv4Threads}, fp8_formats()};
+const Kernel<IndexerArgs, Fp8Format, int> kIndexer{
+    {.file = "dsv4/indexer.hip", .function = "dsv4_indexer", .threads = kDsv4Threads},
+    fp8_formats(),
+    numbers("run", {kShortIndexerRun, kLongIndexerRun})};
+
+// Up to here short runs leave each SIMD with one or two waves.
+constexpr int64_t kFewHeadsPerComputeUnit = 16;
 
 // Positions and slots are int32, so no larger count can matter; and a negative one, read as unsigned, is
 // beyond it.
@@ -134,10 +139,12 @@ void q_indexer_rope_hadamard_quant(Call& call, const Tensor& q_input, const Tens
   call.expect("weights_out", weights_out).of(DType::kFloat32).shape({tokens, heads, 1}).contiguous();
   const RotationTable table = check_table(call, freqs_cis, positions, tokens);
 
-  for_each_row_span(tokens, heads * kIndexerLanes, [&](int64_t first, int64_t span) {
+  const bool few = tokens * heads <= kFewHeadsPerComputeUnit * call.device().compute_units();
+  const int run = few ? kShortIndexerRun : kLongIndexerRun;
+  for_each_row_span(tokens, heads * indexer_lanes(run), [&](int64_t first, int64_t span) {
     const int64_t first_head = first * heads;
-    kIndexer.variant(fp8_format_of(q_fp8.dtype, call.target()))
-        .launch(call, {.blocks = ceil_div(span * heads * kIndexerLanes, kDsv4Threads)},
+    kIndexer.variant(fp8_format_of(q_fp8.dtype, call.target()), run)
+        .launch(call, {.blocks = ceil_div(span * heads * indexer_lanes(run), kDsv4Threads)},
                 {.input = q_input.as<BF16>() + first_head * kIndexerWidth,
                  .weight = weight.as<BF16>() + first_head,
                  .codes = q_fp8.as<u8>() + first_head * kIndexerWidth,

@@ -9,13 +9,15 @@ namespace sglk {
 namespace {
 
 // Logits are only ever bits here, so the two half-precision types share their kernels.
-const Kernel<TokenMaskArgs, DType, bool> kMaskTokens{
+const Kernel<TokenMaskArgs, DType> kMaskTokens{
     {.file = "grammar/token_mask.hip", .function = "mask_tokens", .threads = kTokenMaskThreads},
-    types({DType::kUInt16, DType::kUInt32}),
-    flag("small", "large")};
+    types({DType::kUInt16, DType::kUInt32})};
+const Kernel<FewTokensArgs, DType> kMaskFewTokens{
+    {.file = "grammar/token_mask.hip", .function = "mask_few_tokens", .threads = kTokenMaskThreads},
+    types({DType::kUInt16, DType::kUInt32})};
 
 // Up to here every pack can have a thread of its own at once.
-constexpr int64_t kSmallCallPacksPerComputeUnit = 2048;
+constexpr int64_t kFewPacksPerComputeUnit = 2048;
 
 u32 minus_infinity(DType dtype) {
   if (dtype == DType::kFloat32) return 0xFF800000;
@@ -40,24 +42,39 @@ void apply_token_bitmask(Call& call, const Tensor& logits, const Tensor& bitmask
   const int64_t tokens = std::min<int64_t>(vocabulary, 32 * words), selections = indices ? count : rows;
   require(std::max({tokens, selections, int64_t{rows}}) <= kMostItemsPerLaunch,
           "logits or indices has an axis that is too long, expected at most ", kMostItemsPerLaunch);
-  if (tokens == 0) return;
+  if (tokens == 0 || selections == 0) return;
 
   const int64_t packs = ceil_div(tokens * logits.element_bytes, kPackBytes);
-  const bool small = selections * packs <= kSmallCallPacksPerComputeUnit * call.device().compute_units();
-  const int64_t blocks_per_row = ceil_div(packs, kTokenMaskThreads * token_mask_packs_per_thread(small));
+  const int64_t pack_tokens = kPackBytes / logits.element_bytes;
+  const DType bits = logits.element_bytes == 2 ? DType::kUInt16 : DType::kUInt32;
+  const bool whole_packs = tokens % pack_tokens == 0 && logits.rows_are_aligned(kPackBytes);
+  if (!indices && whole_packs &&
+      rows * round_up(packs, kTokenMaskThreads) <= kFewPacksPerComputeUnit * call.device().compute_units()) {
+    kMaskFewTokens.variant(bits).launch(call,
+                                        {.blocks = ceil_div(packs, kTokenMaskThreads), .blocks_y = rows},
+                                        {.logits = logits.data,
+                                         .mask = bitmask.as<u32>(),
+                                         .logits_stride = *logits.flat_row_stride(),
+                                         .mask_stride = *bitmask.flat_row_stride(),
+                                         .last_pack_token = static_cast<u32>(tokens - pack_tokens),
+                                         .minus_infinity = minus_infinity(logits.dtype)});
+    return;
+  }
+
+  const int64_t blocks_per_row = ceil_div(packs, kTokenMaskThreads * kTokenMaskPacksPerThread);
   for_each_row_span(selections, blocks_per_row * kTokenMaskThreads, [&](int64_t first, int64_t span) {
-    kMaskTokens.variant(logits.element_bytes == 2 ? DType::kUInt16 : DType::kUInt32, small)
-        .launch(call, {.blocks = span * blocks_per_row},
-                {.logits = logits.data,
-                 .mask = bitmask.as<u32>(),
-                 .selected_rows = data_or_null<i32>(indices),
-                 .logits_stride = *logits.flat_row_stride(),
-                 .mask_stride = *bitmask.flat_row_stride(),
-                 .first_selection = static_cast<u32>(first),
-                 .rows = static_cast<u32>(indices ? std::min<int64_t>(rows, mask_rows) : rows),
-                 .tokens = static_cast<u32>(tokens),
-                 .minus_infinity = minus_infinity(logits.dtype),
-                 .blocks_per_row = Divisor(blocks_per_row)});
+    kMaskTokens.variant(bits).launch(
+        call, {.blocks = span * blocks_per_row},
+        {.logits = logits.data,
+         .mask = bitmask.as<u32>(),
+         .selected_rows = data_or_null<i32>(indices),
+         .logits_stride = *logits.flat_row_stride(),
+         .mask_stride = *bitmask.flat_row_stride(),
+         .first_selection = static_cast<u32>(first),
+         .rows = static_cast<u32>(indices ? std::min<int64_t>(rows, mask_rows) : rows),
+         .tokens = static_cast<u32>(tokens),
+         .minus_infinity = minus_infinity(logits.dtype),
+         .blocks_per_row = Divisor(blocks_per_row)});
   });
 }
 

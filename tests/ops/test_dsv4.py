@@ -6,6 +6,7 @@ import torch
 import sgl_kernel
 from conformance.test_dsv4 import FNUZ, OCP, make_freqs, make_positions, make_weight, page_bytes, spread
 from sglk._selftest import dsv4 as reference
+from support.devices import posing_as
 from support.layouts import Guarded
 
 
@@ -59,10 +60,12 @@ def test_keys_with_random_layouts_agree_with_pytorch(device, rng):
 
 
 @pytest.mark.parametrize("fp8", [OCP, FNUZ], ids=str)
-def test_indexers_of_random_shapes_agree_with_pytorch(device, rng, fp8):
-    q = spread(rng.randint(1, 9), rng.randint(1, 20), 128)
+@pytest.mark.parametrize("compute_units", [1, 304])
+def test_indexers_of_random_shapes_agree_with_pytorch(device, rng, fp8, compute_units):
+    q = spread(rng.randint(3, 9), rng.randint(6, 20), 128)
     table, exact_table = tables(len(q), device)
-    codes, scales = run_indexer(q, fp8, table)
+    with posing_as(device, compute_units):
+        codes, scales = run_indexer(q, fp8, table)
     want, want_scales = reference.indexer(q, *exact_table, fp8)
     reference.assert_rounded_to_fp8(codes.view(fp8).float(), want)
     torch.testing.assert_close(scales, want_scales.float(), rtol=4e-6, atol=0)
