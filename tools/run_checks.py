@@ -79,6 +79,15 @@ def pytest_jobs(pairing: Pairing, installed: dict[str, str]) -> list[Job]:
     return jobs
 
 
+def real_hip(pairings: list[Pairing]) -> dict[str, str]:
+    """Where the binding's tests find the real HIP runtime and its headers, whichever compiler is in use."""
+    folders = [pairing.hiprtc.library.parents[1] / "include" for pairing in pairings]
+    return {
+        "SGLK_TEST_ROCM": str(stacks.oldest_hiprtc().library.parents[1]),
+        "SGLK_TEST_HIP_HEADERS": next((str(folder) for folder in folders if (folder / "hip").is_dir()), ""),
+    }
+
+
 def build_native_tests() -> Path:
     debian_packages("libgtest-dev")
     folder, python, environment = BUILD / "native", tools_bin() / "python", build_environment()
@@ -105,8 +114,7 @@ def main() -> None:
 
     pairings = choose_pairings(options.full)
     torches = dict.fromkeys(pairing.torch for pairing in pairings)
-    # The binding is also tested against the real HIP runtime and headers, whichever compiler is in use.
-    hip = {"SGLK_TEST_ROCM": str(stacks.oldest_hiprtc().library.parents[1])}
+    hip = real_hip(pairings)
     installed = {torch: install(torch, "pytest") | hip for torch in torches}
     native = build_native_tests()
     shutil.rmtree(CACHES, ignore_errors=True)

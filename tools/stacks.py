@@ -63,7 +63,7 @@ def own_hiprtc(torch: Torch | None) -> Hiprtc | None:
 
 
 def oldest_hiprtc() -> Hiprtc:
-    """Its prefix also holds the real HIP runtime and its headers."""
+    """Its prefix also holds the real HIP runtime."""
     return Hiprtc("6.3.3", conda_prefix("rocm-6.3.3", ["hip-runtime-amd ==6.3.3"]) / "lib" / "libhiprtc.so.6")
 
 

@@ -1,12 +1,14 @@
 #include "runtime/compiler/hiprtc.h"
 
 #include <cstdlib>
+#include <map>
 #include <set>
 
 #include "runtime/compiler/fingerprint.h"
 #include "runtime/compiler/hiprtc_api.h"
 #include "runtime/compiler/library_search.h"
 #include "runtime/compiler/rtc.h"
+#include "runtime/support/setup_lock.h"
 #include "runtime/support/text.h"
 
 namespace sglk {
@@ -62,18 +64,30 @@ class Hiprtc final : public RtcCompiler {
 
   std::vector<std::string> environment() const override {
     std::vector<std::string> settings;
-    for (const char* name :
-         {"HIPRTC_COMPILE_OPTIONS_APPEND", "HIPRTC_LINK_OPTIONS_APPEND", "GPU_ENABLE_WGP_MODE"}) {
-      if (const char* value = std::getenv(name); value && *value)
-        settings.push_back(concat(name, "=", value));
+    for (const auto& [name, value] : variables()) {
+      if (!value.empty()) settings.push_back(concat(name, "=", value));
     }
     return settings;
   }
 
  private:
+  using Variables = std::map<std::string, std::string>;
+
+  // hiprtc reads these on every compile, and keeps the last value of one that has since been unset.
+  Variables variables() const {
+    const auto lock = lock_setup();
+    Variables values = last_compiled_with_;
+    for (const char* name :
+         {"HIPRTC_COMPILE_OPTIONS_APPEND", "HIPRTC_LINK_OPTIONS_APPEND", "GPU_ENABLE_WGP_MODE"}) {
+      if (const char* value = std::getenv(name)) values[name] = value;
+    }
+    return values;
+  }
+
   // Parsing hiprtc's built-in header is nine tenths of a compile. The option that turns it off is marked for
   // removal, so an empty header of the same name takes its place instead.
   Output run(const Program& program, const std::vector<const char*>& options) const override {
+    last_compiled_with_ = variables();
     Program bare = program;
     bare.headers.push_back({.name = "hiprtc_runtime.h", .text = "\n"});
     return RtcCompiler::run(bare, options);
@@ -87,6 +101,7 @@ class Hiprtc final : public RtcCompiler {
   std::set<std::string> isas_;
   std::vector<std::filesystem::path> libraries_;
   std::string identity_;
+  mutable Variables last_compiled_with_;
 };
 
 }  // namespace

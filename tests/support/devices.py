@@ -47,11 +47,10 @@ def run_probe(header, body, source, out, threads, blocks=1):
     """Runs device code that sees `in` and `out` as `void*`, and its thread's number as `i`."""
     text = f"""
         #include "kernel_sources/{header}"
-        using namespace sglk;
         struct Pointers {{ void* in; void* out; }};
-        SGLK_DEVICE void body(void* in, void* out, u32 i) {{ {body} }}
+        namespace sglk {{ SGLK_DEVICE void body(void* in, void* out, u32 i) {{ {body} }} }}
         SGLK_ENTRY(probe, {threads}, 1, Pointers) {{
-          body(args.in, args.out, block_index() * {threads} + thread_index());
+          sglk::body(args.in, args.out, sglk::block_index() * {threads} + sglk::thread_index());
         }}"""
     pointers = struct.pack("PP", source.data_ptr(), out.data_ptr())
     runtime.launch_probe(gpu_index(out.device), text, blocks, threads, pointers)
