@@ -5,6 +5,7 @@
 #include <cstdlib>
 #include <fstream>
 #include <map>
+#include <vector>
 
 namespace sglk::cache {
 namespace {
@@ -66,10 +67,19 @@ TEST_F(StoreTest, ALockIsAFileOnlyWhileItIsHeld) {
 TEST_F(StoreTest, OnlyOurOwnNamesAreListed) {
   store.put(key, "code");
   const std::string entry = store.path_of(key).filename(), hash = "0123456789abcdef";
-  for (const std::string& name :
-       {entry + ".lock", entry + "." + hash + ".tmp", entry + ".tmp", entry + ".bak", "copy of " + entry,
-        "." + hash + ".sglk", hash + ".sglk", "a." + hash + "0.sglk", "a." + hash + ".tmp",
-        std::string("notes.sglk"), std::string("pip.lock")}) {
+  const std::string lock = entry + ".lock", temporary = entry + "." + hash + ".tmp";
+  const std::vector<std::string> names{lock,
+                                       temporary,
+                                       entry + ".tmp",
+                                       entry + ".bak",
+                                       "copy of " + entry,
+                                       "." + hash + ".sglk",
+                                       hash + ".sglk",
+                                       "a." + hash + "0.sglk",
+                                       "a." + hash + ".tmp",
+                                       "notes.sglk",
+                                       "pip.lock"};
+  for (const std::string& name : names) {
     std::ofstream(store.folder() / name) << "text";
   }
 
@@ -79,9 +89,7 @@ TEST_F(StoreTest, OnlyOurOwnNamesAreListed) {
     found[file.path.filename()] = file.kind;
   }
   const std::map<std::string, StoredFile::Kind> expected{
-      {entry, StoredFile::kEntry},
-      {entry + ".lock", StoredFile::kLock},
-      {entry + "." + hash + ".tmp", StoredFile::kTemporary}};
+      {entry, StoredFile::kEntry}, {lock, StoredFile::kLock}, {temporary, StoredFile::kTemporary}};
   EXPECT_EQ(found, expected);
 }
 
