@@ -17,6 +17,7 @@ inline Place place_of(std::optional<int> gpu_index) {
   return gpu_index ? Place{.kind = Place::kGpu, .index = *gpu_index} : Place{.kind = Place::kHost};
 }
 
+void bind_allreduce(py::module_& module);
 void bind_cache(py::module_& module);
 void bind_direct_transfers(py::module_& module);
 void bind_jit(py::module_& module);

@@ -3,6 +3,7 @@
 
 PYBIND11_MODULE(_runtime, module) {
   module.def("register_operators", sglk::register_operators, sglk::WithoutGil());
+  sglk::bind_allreduce(module);
   sglk::bind_direct_transfers(module);
   sglk::bind_jit(module);
   sglk::bind_cache(module);

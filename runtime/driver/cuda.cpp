@@ -127,6 +127,7 @@ class CudaDriver final : public Driver {
     const Current current(*this, device);
     Allocation allocation{};
     CUDA_CALL(cuMemGetAddressRange_v2, &allocation.base, &allocation.bytes, memory);
+    CUDA_CALL(cuPointerGetAttribute, &allocation.id, CudaApi::kPointerBufferId, allocation.base);
     return allocation;
   }
 

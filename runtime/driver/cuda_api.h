@@ -31,6 +31,7 @@ struct CudaApi {
   static constexpr int kAttributeCapabilityMajor = 75;
   static constexpr int kAttributeCapabilityMinor = 76;
   static constexpr int kAttributeSharedMemoryOptIn = 97;
+  static constexpr int kPointerBufferId = 7;
   static constexpr int kFunctionStaticShared = 1;
   static constexpr int kFunctionMaxDynamicShared = 8;
   static constexpr int kCaptureModeRelaxed = 2;
@@ -64,6 +65,7 @@ struct CudaApi {
   SGLK_IMPORT(cuMemHostAlloc, int(void**, size_t, unsigned));
   SGLK_IMPORT(cuMemFreeHost, int(void*));
   SGLK_IMPORT(cuMemHostGetDevicePointer_v2, int(void**, const void*, unsigned));
+  SGLK_IMPORT(cuPointerGetAttribute, int(void*, int, const void*));
   SGLK_IMPORT(cuMemGetAddressRange_v2, int(void**, size_t*, const void*));
   SGLK_IMPORT(cuIpcGetMemHandle, int(IpcHandle*, void*));
   SGLK_IMPORT(cuIpcOpenMemHandle_v2, int(void**, IpcHandle, unsigned));

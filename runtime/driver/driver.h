@@ -40,6 +40,7 @@ struct RowCopy {
 struct Allocation {
   void* base;
   size_t bytes;
+  uint64_t id;  // unlike the address, never reused within a process
 };
 
 struct IpcHandle {

@@ -124,6 +124,7 @@ class HipDriver final : public Driver {
     const Current current(*this, device);
     Allocation allocation{};
     HIP_CALL(hipMemGetAddressRange, &allocation.base, &allocation.bytes, const_cast<void*>(memory));
+    HIP_CALL(hipPointerGetAttribute, &allocation.id, HipApi::kPointerBufferId, allocation.base);
     return allocation;
   }
 

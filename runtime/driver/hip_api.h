@@ -28,6 +28,7 @@ struct HipApi {
   static constexpr int kAttributeWallClockRate = 10017;
   static constexpr int kCaptureModeRelaxed = 2;
   static constexpr int kMemcpyDefault = 4;
+  static constexpr int kPointerBufferId = 7;
   static constexpr unsigned kMallocUncached = 3;
   static constexpr unsigned kHostMallocMappedCoherent = 0x40000002;
   static constexpr unsigned kIpcLazyEnablePeerAccess = 1;
@@ -57,6 +58,7 @@ struct HipApi {
   SGLK_IMPORT(hipHostFree, int(void*));
   SGLK_IMPORT(hipHostGetDevicePointer, int(void**, void*, unsigned));
   SGLK_IMPORT(hipMemGetAddressRange, int(void**, size_t*, void*));
+  SGLK_IMPORT(hipPointerGetAttribute, int(void*, int, void*));
   SGLK_IMPORT(hipIpcGetMemHandle, int(IpcHandle*, void*));
   SGLK_IMPORT(hipIpcOpenMemHandle, int(void**, IpcHandle, unsigned));
   SGLK_IMPORT(hipIpcCloseMemHandle, int(void*));

@@ -57,6 +57,18 @@ SGLK_DEVICE void fence_release() {
   if constexpr (kScope == Scope::kSystem) __builtin_amdgcn_fence(__ATOMIC_RELEASE, "");
 }
 
+// Waits until this wave's global accesses and cache operations have completed. A workgroup barrier does not,
+// and the compiler can neither move nor drop this wait.
+SGLK_DEVICE void await_memory() {
+#if defined(__GFX9__)
+  asm volatile("s_waitcnt vmcnt(0)" ::: "memory");
+#elif defined(__GFX10__) || defined(__GFX11__)
+  asm volatile("s_waitcnt vmcnt(0)\ns_waitcnt_vscnt null, 0" ::: "memory");
+#else
+  asm volatile("s_wait_loadcnt 0\ns_wait_storecnt 0" ::: "memory");
+#endif
+}
+
 // Goes between seeing that flag and reading the data.
 template <Scope kScope>
 SGLK_DEVICE void fence_acquire() {

@@ -32,6 +32,14 @@ SGLK_DEVICE auto* as_global(const T* address) {
   return (__attribute__((address_space(1))) BitsOf<T>*)address;
 }
 
+struct __attribute__((packed, aligned(sizeof(u16)))) Unaligned {
+  Access<kPackBytes>::Bits bits;
+};
+
+SGLK_DEVICE auto* as_unaligned(const void* address) {
+  return (__attribute__((address_space(1))) Unaligned*)address;
+}
+
 }  // namespace detail
 
 template <class T>
@@ -43,6 +51,18 @@ SGLK_DEVICE T load(const T* address) {
 template <class T>
 SGLK_DEVICE void store(T* address, const T& value) {
   *detail::as_global(address) = bit_cast<detail::BitsOf<T>>(value);
+}
+
+// For 16 bytes at any even address. The hardware splits the access if it has to.
+template <class T>
+SGLK_DEVICE T load_unaligned(const void* address) {
+  const detail::BitsOf<T> bits = detail::as_unaligned(address)->bits;
+  return bit_cast<T>(bits);
+}
+
+template <class T>
+SGLK_DEVICE void store_unaligned(void* address, const T& value) {
+  detail::as_unaligned(address)->bits = bit_cast<detail::BitsOf<T>>(value);
 }
 
 // For data that will not be wanted again soon, and should not push other data out of the caches.

@@ -41,6 +41,9 @@ SGLK_DEVICE void fence_release() {
   if constexpr (kScope == Scope::kSystem) asm volatile("fence.acq_rel.sys;" ::: "memory");
 }
 
+// A fence here covers the accesses of every thread that met this one at a barrier.
+SGLK_DEVICE void await_memory() {}
+
 template <Scope kScope>
 SGLK_DEVICE void fence_acquire() {
   fence_release<kScope>();

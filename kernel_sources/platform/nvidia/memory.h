@@ -61,6 +61,28 @@ SGLK_DEVICE void store(T* address, const T& value) {
 }
 
 template <class T>
+SGLK_DEVICE T load_unaligned(const void* address) {
+  if (reinterpret_cast<u64>(address) % sizeof(T) == 0) return load(static_cast<const T*>(address));
+  const auto* halves = static_cast<const u16*>(address);
+  Words<T> bits;
+#pragma unroll
+  for (int i = 0; i < Words<T>::kCount; ++i) {
+    bits.words[i] = load(halves + 2 * i) | u32{load(halves + 2 * i + 1)} << 16;
+  }
+  return bit_cast<T>(bits);
+}
+
+template <class T>
+SGLK_DEVICE void store_unaligned(void* address, const T& value) {
+  if (reinterpret_cast<u64>(address) % sizeof(T) == 0) return store(static_cast<T*>(address), value);
+  const auto bits = bit_cast<Words<T>>(value);
+#pragma unroll
+  for (int i = 0; i < 2 * Words<T>::kCount; ++i) {
+    store(static_cast<u16*>(address) + i, static_cast<u16>(bits.words[i / 2] >> (i % 2 * 16)));
+  }
+}
+
+template <class T>
 SGLK_DEVICE T load_streaming(const T* address) {
   return bit_cast<T>(__ldcs(detail::as_global(address)));
 }

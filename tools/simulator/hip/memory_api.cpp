@@ -8,6 +8,7 @@ namespace {
 using Kind = MemoryRegistry::Kind;
 
 constexpr unsigned kIpcLazyEnablePeerAccess = 1;
+constexpr int kPointerBufferId = 7;
 
 MemoryRegistry& memory() {
   return Runtime::instance().memory();
@@ -110,6 +111,13 @@ extern "C" int hipMemGetAddressRange(void** base, size_t* bytes, void* address) 
     const std::span allocation = memory().allocation_around(address);
     if (base != nullptr) *base = allocation.data();
     if (bytes != nullptr) *bytes = allocation.size();
+  });
+}
+
+extern "C" int hipPointerGetAttribute(void* value, int attribute, void* address) {
+  return status_of([&] {
+    if (attribute != kPointerBufferId) fail(Status::kInvalidValue, {"unknown pointer attribute ", attribute});
+    required(static_cast<u64*>(value)) = memory().export_around(address).inode;
   });
 }
 

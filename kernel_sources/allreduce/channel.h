@@ -1,0 +1,139 @@
+// The cross-GPU barrier, and the mailboxes that it guards.
+//
+// Work goes in steps: write to the peers' mailboxes, pass a barrier, read one's own. Steps alternate between
+// two sets of flags and mailboxes. A rank that writes for step n + 2 has passed barrier n + 1, which its
+// peers reach only after reading step n. So nothing unread is overwritten, whatever the sizes of successive
+// calls, and no barrier is needed at the end of a call.
+#pragma once
+
+#include "kernel_sources/allreduce/allreduce_args.h"
+#include "kernel_sources/common/block.h"
+
+namespace sglk {
+
+struct ChannelLds {
+  u32 index;
+  u32 fault;
+};
+
+// Every thread of a workgroup holds one, and all make the same calls.
+class Channel {
+ public:
+  // Workgroups take channels in the order in which they start, and not by their index. The first to start on
+  // each GPU are then partners, so none waits for one that its own waiting keeps from being scheduled.
+  SGLK_DEVICE Channel(const Fabric& fabric, u32 channels, ChannelLds& lds) : fabric_(fabric), lds_(lds) {
+    if (thread_index() == 0) {
+      const u32 fault = atomic_load<Scope::kDevice>(&own().fault);
+      const u32 index = atomic_add<Scope::kDevice>(&own().next_channel, 1U);
+      if (index == channels - 1) atomic_store<Scope::kDevice>(&own().next_channel, 0);
+      if (fault != 0) raise(fault);
+      lds = {index, fault};
+    }
+    block_barrier();
+    index_ = uniform(lds.index);
+    failed_ = uniform(lds.fault) != 0;
+    sequence_ = atomic_load<Scope::kDevice>(&own().channels[index_].sequence);
+  }
+
+  SGLK_DEVICE u32 index() const { return index_; }
+
+  // Once any barrier has failed, no kernel may write to the peers again.
+  SGLK_DEVICE bool failed() const { return failed_; }
+
+  // Where to leave data for `peer` before the next barrier.
+  SGLK_DEVICE char* outbox(u32 peer) const { return mailbox(peer, fabric_.rank, sequence_ + 1); }
+
+  // What `peer` left before the last barrier.
+  SGLK_DEVICE const char* inbox(u32 peer) const { return mailbox(fabric_.rank, peer, sequence_); }
+
+  // Returns true when every peer's workgroup has arrived with the same signature, and all that it wrote can
+  // be read. Returns false after the timeout, or if a signature differs.
+  SGLK_DEVICE bool barrier(u32 signature) {
+    ++sequence_;
+    await_memory();  // each wave for its own stores, since the release below covers only completed ones
+    block_barrier();
+    if (wave_index() == 0) {
+      const u32 flag = (signature << kSequenceBits | (sequence_ & kSequenceMask)) & ~kWithdrawn;
+      fence_release<Scope::kSystem>();
+      await_memory();  // some compilers drop the wait after the write-back, and the flag overtakes the data
+      signal_peers(flag);
+      const u32 fault = await_peers(flag);
+      if (fault != 0) signal_peers(flag | kWithdrawn);
+      fence_acquire<Scope::kSystem>();
+      await_memory();  // the other waves rely on this wave's invalidation
+      if (lane_index() == 0) {
+        atomic_store<Scope::kDevice>(&own().channels[index_].sequence, sequence_);
+        if (fault != 0) raise(fault);
+        lds_.fault = fault;
+      }
+    }
+    block_barrier();
+    failed_ = uniform(lds_.fault) != 0;
+    return !failed_;
+  }
+
+ private:
+  // A flag holds barrier n or barrier n - 2. A few bits tell those apart, and equality is safe at
+  // wrap-around.
+  static constexpr int kSequenceBits = 8;
+  static constexpr u32 kSequenceMask = (1U << kSequenceBits) - 1;
+
+  // A rank that gives up may overwrite its input, so a straggler that was reading it must not pass either.
+  static constexpr u32 kWithdrawn = 1U << 31;
+
+  // Reading the clock is slow beside a poll.
+  static constexpr int kPollsPerClockReading = 16;
+
+  SGLK_DEVICE void signal_peers(u32 flag) const {
+    if (lane_is_peer()) atomic_store<Scope::kSystem>(flag_of(lane_index(), fabric_.rank), flag);
+  }
+
+  // Lane r watches rank r. Returns the fault, or zero.
+  SGLK_DEVICE u32 await_peers(u32 flag) const {
+    const u64 start = wall_clock();
+    for (u32 polls = 1;; ++polls) {
+      const u32 seen =
+          lane_is_peer() ? atomic_load<Scope::kSystem>(flag_of(fabric_.rank, lane_index())) : flag;
+      const u32 absent = ballot(((seen ^ flag) & kSequenceMask) != 0);
+      if (absent == 0) {
+        return Fault::of(ballot(seen == (flag | kWithdrawn)), ballot((seen & ~kWithdrawn) != flag));
+      }
+      if (polls % kPollsPerClockReading == 0) {
+        if (const u32 fault = uniform(atomic_load<Scope::kDevice>(&own().fault))) return fault;
+        if (uniform(wall_clock() - start) > fabric_.timeout_ticks) return Fault::of(absent, 0);
+      }
+      pause();
+    }
+  }
+
+  SGLK_DEVICE void raise(u32 fault) const {
+    atomic_store<Scope::kDevice>(&own().fault, fault);
+    atomic_store<Scope::kSystem>(fabric_.alarm, fault);
+  }
+
+  SGLK_DEVICE bool lane_is_peer() const {
+    return lane_index() < fabric_.ranks && lane_index() != fabric_.rank;
+  }
+
+  SGLK_DEVICE Control& control(u32 rank) const {
+    return *reinterpret_cast<Control*>(fabric_.regions.of[rank]);
+  }
+  SGLK_DEVICE Control& own() const { return control(fabric_.rank); }
+
+  SGLK_DEVICE u32* flag_of(u32 reader, u32 writer) const {
+    return &control(reader).channels[index_].flags[sequence_ % 2][writer];
+  }
+
+  SGLK_DEVICE char* mailbox(u32 reader, u32 writer, u32 step) const {
+    const u32 position = (2 * index_ + uniform(step) % 2) * fabric_.ranks + writer;
+    return fabric_.regions.of[reader] + sizeof(Control) + position * fabric_.mailbox_bytes;
+  }
+
+  const Fabric& fabric_;
+  ChannelLds& lds_;
+  u32 index_;
+  u32 sequence_;
+  bool failed_;
+};
+
+}  // namespace sglk

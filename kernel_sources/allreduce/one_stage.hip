@@ -1,0 +1,31 @@
+// For small messages: every rank sends its whole input to every peer, and all do the same sum. It takes one
+// barrier, and no load crosses a link.
+#include "kernel_sources/allreduce/channel.h"
+#include "kernel_sources/allreduce/codec.h"
+
+namespace sglk {
+
+template <class T>
+SGLK_DEVICE void all_reduce_one_stage(const AllReduceArgs& args) {
+  using Codec = ExactCodec<T>;
+  SGLK_SHARED ChannelLds lds;
+  const Fabric& fabric = args.fabric;
+  const Message<T> message(args);
+  Channel channel(fabric, args.channels, lds);
+  const u32 chunk = channel.index();
+  if (channel.failed()) return message.spoil(chunk);
+
+  const Pack<T> own = message.read(chunk);
+#pragma unroll
+  for (u32 rank = 0; rank < kMostRanks; ++rank) {
+    if (rank < fabric.ranks) Codec::send(channel.outbox(rank), own);
+  }
+  if (!channel.barrier(args.signature)) return message.spoil(chunk);
+
+  const Sums<T> sums = sum_in_rank_order<T>(
+      fabric.ranks, [&](u32 rank) { return Codec::receive(channel.inbox(rank)); },
+      [](u32 /*rank*/, const Pack<T>& pack) { return widen(pack); });
+  message.write(chunk, message.rounded(sums));
+}
+
+}  // namespace sglk

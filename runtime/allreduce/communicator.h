@@ -1,0 +1,73 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <vector>
+
+#include "runtime/allreduce/alarm.h"
+#include "runtime/allreduce/peer_memory.h"
+#include "runtime/allreduce/plan.h"
+#include "runtime/allreduce/uncached_memory.h"
+
+namespace sglk {
+
+// One rank's end of a group of GPUs: what the custom and the quick all-reduce have in common.
+class Communicator {
+ public:
+  static constexpr const char* kMadeBy = "init_custom_ar or init_custom_qr";
+
+  Communicator(const Communicator&) = delete;
+  virtual ~Communicator() = default;
+
+  // Puts the call on this communicator's device, and keeps other threads out until the lock is dropped.
+  std::unique_lock<std::mutex> enter(Call& call);
+
+  // Lets tests begin near wrap-around. Every rank does the same, before its first all-reduce.
+  void start_sequence_at(Call& call, uint32_t sequence);
+
+ protected:
+  struct Options {
+    int code_bits = kUnquantised;
+    bool saturates = false;
+    RankAddresses inputs{};
+    const RankAddresses* table_entry = nullptr;
+    uint64_t inputs_identity = 0;  // equal on ranks that mean the same inputs
+  };
+
+  Communicator(Call& call, int64_t rank, int64_t ranks);
+
+  size_t rank() const { return rank_; }
+  size_t ranks() const { return ranks_; }
+  bool is_connected() const { return layout_.has_value(); }
+
+  // `regions` has every rank's, this one's being `own`, which lies in `memory`.
+  void connect(Call& call, std::shared_ptr<UncachedMemory> memory, const void* own,
+               const std::vector<MemoryHandle>& regions);
+
+  // Checks what every all-reduce needs, but for the dtype.
+  void expect_message(Call& call, const Tensor& inp, const Tensor& out) const;
+
+  void launch(Call& call, const Tensor& inp, const Tensor& out, const Options& options) const;
+
+  // Freeing the alarm waits for the GPU. A destructor does it before releasing what a kernel may be using.
+  void await_kernels() { alarm_.reset(); }
+
+ private:
+  Place place_;
+  Device& device_;
+  size_t rank_;
+  size_t ranks_;
+  std::mutex mutex_;
+  std::shared_ptr<UncachedMemory> memory_;
+  PeerMemory peer_regions_;
+  std::optional<RegionLayout> layout_;
+  Fabric fabric_{};
+  std::optional<Alarm> alarm_;  // last, so that it goes first
+};
+
+// Fails unless the elements fill one block of memory, in any order of axes.
+void expect_dense(const char* name, const Tensor& tensor);
+
+}  // namespace sglk

@@ -1,0 +1,39 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+
+#include "runtime/call/call.h"
+
+namespace sglk {
+
+// Device memory that peers may write while a kernel reads it.
+class UncachedMemory {
+ public:
+  // On the call's device. The first `zeroed_bytes` are zero when this returns.
+  static std::shared_ptr<UncachedMemory> allocate(Call& call, int64_t bytes, int64_t zeroed_bytes);
+
+  // The allocation that holds all of that range, or null.
+  static std::shared_ptr<UncachedMemory> find(const void* start, int64_t bytes);
+
+  UncachedMemory(Device& device, int64_t bytes);
+  UncachedMemory(const UncachedMemory&) = delete;
+  ~UncachedMemory();
+
+  char* data() const { return data_; }
+  int64_t bytes() const { return bytes_; }
+
+ private:
+  Device& device_;
+  char* data_;
+  int64_t bytes_;
+};
+
+// Set-up is not captured: it must have happened by the time a peer hears of it.
+void expect_no_capture(Call& call);
+
+// These return when the device has done it.
+void zero_now(Call& call, void* memory, int64_t bytes);
+void copy_now(Call& call, const RowCopy& rows);
+
+}  // namespace sglk
