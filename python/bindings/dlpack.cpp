@@ -50,7 +50,7 @@ py::capsule dlpack_bytes(void* data, int64_t bytes, Place place, bool is_rocm, s
                      .shape = &context->bytes,
                      .context = context,
                      .deleter = delete_tensor};
-  return {&context->tensor, kUnconsumed, delete_unconsumed};
+  return py::capsule(&context->tensor, kUnconsumed, delete_unconsumed);
 }
 
 }  // namespace sglk
