@@ -58,7 +58,8 @@ struct RankAddresses {
 // What stays the same for a communicator's life.
 struct Fabric {
   RankAddresses regions;
-  u32* alarm;  // in host memory; gets the fault
+  Control* own;  // the start of this rank's region
+  u32* alarm;    // in host memory; gets the fault
   u64 timeout_ticks;
   u32 rank;
   u32 ranks;

@@ -21,18 +21,22 @@ class Channel {
  public:
   // Workgroups take channels in the order in which they start, and not by their index. The first to start on
   // each GPU are then partners, so none waits for one that its own waiting keeps from being scheduled.
-  SGLK_DEVICE Channel(const Fabric& fabric, u32 channels, ChannelLds& lds) : fabric_(fabric), lds_(lds) {
+  SGLK_DEVICE Channel(const Fabric& fabric, u32 channels, ChannelLds& lds)
+      : fabric_(fabric),
+        lds_(lds),
+        own_(*fabric.own),
+        of_lane_(control(lane_is_peer() ? lane_index() : fabric.rank)) {
     if (thread_index() == 0) {
-      const u32 fault = atomic_load<Scope::kDevice>(&own().fault);
-      const u32 index = atomic_add<Scope::kDevice>(&own().next_channel, 1U);
-      if (index == channels - 1) atomic_store<Scope::kDevice>(&own().next_channel, 0);
+      const u32 fault = atomic_load<Scope::kDevice>(&own_.fault);
+      const u32 index = atomic_add<Scope::kDevice>(&own_.next_channel, 1U);
+      if (index == channels - 1) atomic_store<Scope::kDevice>(&own_.next_channel, 0);
       if (fault != 0) raise(fault);
       lds = {index, fault};
     }
     block_barrier();
     index_ = uniform(lds.index);
     failed_ = uniform(lds.fault) != 0;
-    sequence_ = atomic_load<Scope::kDevice>(&own().channels[index_].sequence);
+    sequence_ = atomic_load<Scope::kDevice>(&own_.channels[index_].sequence);
   }
 
   SGLK_DEVICE u32 index() const { return index_; }
@@ -62,7 +66,7 @@ class Channel {
       fence_acquire<Scope::kSystem>();
       await_memory();  // the other waves rely on this wave's invalidation
       if (lane_index() == 0) {
-        atomic_store<Scope::kDevice>(&own().channels[index_].sequence, sequence_);
+        atomic_store<Scope::kDevice>(&own_.channels[index_].sequence, sequence_);
         if (fault != 0) raise(fault);
         lds_.fault = fault;
       }
@@ -85,21 +89,20 @@ class Channel {
   static constexpr int kPollsPerClockReading = 16;
 
   SGLK_DEVICE void signal_peers(u32 flag) const {
-    if (lane_is_peer()) atomic_store<Scope::kSystem>(flag_of(lane_index(), fabric_.rank), flag);
+    if (lane_is_peer()) atomic_store<Scope::kSystem>(flag_of(of_lane_, fabric_.rank), flag);
   }
 
   // Lane r watches rank r. Returns the fault, or zero.
   SGLK_DEVICE u32 await_peers(u32 flag) const {
     const u64 start = wall_clock();
     for (u32 polls = 1;; ++polls) {
-      const u32 seen =
-          lane_is_peer() ? atomic_load<Scope::kSystem>(flag_of(fabric_.rank, lane_index())) : flag;
+      const u32 seen = lane_is_peer() ? atomic_load<Scope::kSystem>(flag_of(own_, lane_index())) : flag;
       const u32 absent = ballot(((seen ^ flag) & kSequenceMask) != 0);
       if (absent == 0) {
         return Fault::of(ballot(seen == (flag | kWithdrawn)), ballot((seen & ~kWithdrawn) != flag));
       }
       if (polls % kPollsPerClockReading == 0) {
-        if (const u32 fault = uniform(atomic_load<Scope::kDevice>(&own().fault))) return fault;
+        if (const u32 fault = uniform(atomic_load<Scope::kDevice>(&own_.fault))) return fault;
         if (uniform(wall_clock() - start) > fabric_.timeout_ticks) return Fault::of(absent, 0);
       }
       pause();
@@ -107,7 +110,7 @@ class Channel {
   }
 
   SGLK_DEVICE void raise(u32 fault) const {
-    atomic_store<Scope::kDevice>(&own().fault, fault);
+    atomic_store<Scope::kDevice>(&own_.fault, fault);
     atomic_store<Scope::kSystem>(fabric_.alarm, fault);
   }
 
@@ -118,10 +121,9 @@ class Channel {
   SGLK_DEVICE Control& control(u32 rank) const {
     return *reinterpret_cast<Control*>(fabric_.regions.of[rank]);
   }
-  SGLK_DEVICE Control& own() const { return control(fabric_.rank); }
 
-  SGLK_DEVICE u32* flag_of(u32 reader, u32 writer) const {
-    return &control(reader).channels[index_].flags[sequence_ % 2][writer];
+  SGLK_DEVICE u32* flag_of(Control& reader, u32 writer) const {
+    return &reader.channels[index_].flags[sequence_ % 2][writer];
   }
 
   SGLK_DEVICE char* mailbox(u32 reader, u32 writer, u32 step) const {
@@ -131,6 +133,8 @@ class Channel {
 
   const Fabric& fabric_;
   ChannelLds& lds_;
+  Control& own_;
+  Control& of_lane_;  // of the peer that this lane signals
   u32 index_;
   u32 sequence_;
   bool failed_;

@@ -23,13 +23,16 @@ class Message {
  public:
   SGLK_DEVICE explicit Message(const AllReduceArgs& args) : args_(args) {}
 
-  SGLK_DEVICE Pack<T> read(const char* input, u32 chunk) const {
+  SGLK_DEVICE Pack<T> read(u32 chunk) const {
     Pack<T> pack{};
-    if (offset(chunk) < args_.bytes) pack = load_unaligned<Pack<T>>(input + offset(chunk));
+    if (offset(chunk) < args_.bytes) pack = load_unaligned<Pack<T>>(args_.input + offset(chunk));
     return pack;
   }
 
-  SGLK_DEVICE Pack<T> read(u32 chunk) const { return read(args_.input, chunk); }
+  // For reading without a branch, where any value will do past the end.
+  SGLK_DEVICE i64 readable_offset(u32 chunk) const {
+    return minimum(offset(chunk), args_.bytes - kPackBytes);
+  }
 
   SGLK_DEVICE void write(u32 chunk, const Pack<T>& pack) const {
     if (offset(chunk) < args_.bytes) store_unaligned(args_.out + offset(chunk), pack);
@@ -55,23 +58,35 @@ class Message {
   const AllReduceArgs& args_;
 };
 
-// Adds `decode(rank, fetch(rank))` over the ranks in order, with all the fetches in flight at once.
-template <class T, class Fetch, class Decode>
-SGLK_DEVICE Sums<T> sum_in_rank_order(u32 ranks, Fetch fetch, Decode decode) {
-  decltype(fetch(0)) fetched[kMostRanks]{};
+// Calls `use(i, fetch(i))` for each i below `count`, in order, with several fetches in flight at once.
+template <int kInFlight, class Fetch, class Use>
+SGLK_DEVICE void in_batches(u32 count, Fetch fetch, Use use) {
+#pragma unroll 1
+  for (u32 first = 0; first < count; first += kInFlight) {
+    decltype(fetch(0)) fetched[kInFlight]{};
 #pragma unroll
-  for (u32 rank = 0; rank < kMostRanks; ++rank) {
-    if (rank < ranks) fetched[rank] = fetch(rank);
+    for (u32 i = 0; i < kInFlight; ++i) {
+      if (first + i < count) fetched[i] = fetch(first + i);
+    }
+    await_loads();
+#pragma unroll
+    for (u32 i = 0; i < kInFlight; ++i) {
+      if (first + i < count) use(first + i, fetched[i]);
+    }
   }
-  issue_loads();
+}
+
+template <int kCount>
+SGLK_DEVICE void add_to(Pack<float, kCount>& sums, const Pack<float, kCount>& terms) {
+#pragma unroll
+  for (int i = 0; i < kCount; ++i) sums[i] += terms[i];
+}
+
+// The sum that the exact all-reduce promises, of the packs `fetch(rank)`.
+template <class T, class Fetch>
+SGLK_DEVICE Sums<T> sum_in_rank_order(u32 ranks, Fetch fetch) {
   Sums<T> sums = sums_of<T>(-0.0F);  // the one value that changes nothing it is added to
-#pragma unroll
-  for (u32 rank = 0; rank < kMostRanks; ++rank) {
-    if (rank >= ranks) break;
-    const Sums<T> terms = decode(rank, fetched[rank]);
-#pragma unroll
-    for (int i = 0; i < Sums<T>::kSize; ++i) sums[i] += terms[i];
-  }
+  in_batches<kMostRanks>(ranks, fetch, [&](u32 /*rank*/, const Pack<T>& pack) { add_to(sums, widen(pack)); });
   return sums;
 }
 

@@ -22,9 +22,8 @@ SGLK_DEVICE void all_reduce_one_stage(const AllReduceArgs& args) {
   }
   if (!channel.barrier(args.signature)) return message.spoil(chunk);
 
-  const Sums<T> sums = sum_in_rank_order<T>(
-      fabric.ranks, [&](u32 rank) { return Codec::receive(channel.inbox(rank)); },
-      [](u32 /*rank*/, const Pack<T>& pack) { return widen(pack); });
+  const auto sums =
+      sum_in_rank_order<T>(fabric.ranks, [&](u32 rank) { return Codec::receive(channel.inbox(rank)); });
   message.write(chunk, message.rounded(sums));
 }
 

@@ -8,7 +8,7 @@ namespace sglk {
 
 struct TwoStageLds {
   ChannelLds channel;
-  RankAddresses inputs;
+  const char* inputs[kMostRanks];  // null for a rank whose input comes by mailbox
 };
 
 template <class T, class Codec>
@@ -20,7 +20,7 @@ class TwoStage {
         message_(args),
         inputs_(find_inputs(args, lds.inputs)),
         channel_(args.fabric, args.channels, lds.channel),
-        direct_(kExact && uniform(inputs_.of[0]) != nullptr) {}
+        direct_(kExact && uniform(inputs_[peer_at(0)]) != nullptr) {}
 
   SGLK_DEVICE void run() {
     // A peer that has arrived has finished the kernels that wrote its input.
@@ -41,6 +41,8 @@ class TwoStage {
   using Wire = typename Codec::Wire;
   static constexpr bool kExact = kIsSame<Codec, ExactCodec<T>>;
 
+  static constexpr int kInFlight = 4;
+
   struct Tile {
     u32 first_row;
     u32 rows;
@@ -54,12 +56,12 @@ class TwoStage {
   };
 
   // Readable after the barrier in the channel's constructor.
-  static SGLK_DEVICE const RankAddresses& find_inputs(const AllReduceArgs& args, RankAddresses& inputs) {
+  static SGLK_DEVICE const char* const* find_inputs(const AllReduceArgs& args, const char** inputs) {
     const u32 rank = thread_index();
     if (kExact && rank < kMostRanks) {
-      char* address = args.inputs.of[rank];
+      const char* address = args.inputs.of[rank];
       if (args.table_entry) address = load(&args.table_entry->of[rank]);
-      inputs.of[rank] = address;
+      inputs[rank] = rank == args.fabric.rank ? args.input : address;
     }
     return inputs;
   }
@@ -76,29 +78,21 @@ class TwoStage {
     }
   }
 
-  // Each rank starts with the peer after it, so that all links are busy at once.
-  SGLK_DEVICE Share share_at(Tile tile, u32 index) const {
-    const u32 row = index / args_.peers, after = fabric_.rank + 1 + index % args_.peers;
-    const u32 peer = after < fabric_.ranks ? after : after - fabric_.ranks;
-    return {peer, chunk_at(tile.first_row + row, peer), row * Codec::kChunkWireBytes};
+  // Each rank starts with the one after it, so that all links are busy at once.
+  SGLK_DEVICE u32 peer_at(u32 index) const {
+    const u32 after = fabric_.rank + 1 + index;
+    return after < fabric_.ranks ? after : after - fabric_.ranks;
   }
 
   template <class Fetch, class Put>
   SGLK_DEVICE void move_shares(Tile tile, Fetch fetch, Put put) const {
-    constexpr int kInFlight = 4;
-    const u32 count = tile.rows * args_.peers.value();
-    for (u32 first = 0; first < count; first += kInFlight) {
-      decltype(fetch(Share{})) fetched[kInFlight]{};
-#pragma unroll
-      for (int i = 0; i < kInFlight; ++i) {
-        if (first + i < count) fetched[i] = fetch(share_at(tile, first + i));
-      }
-      issue_loads();
-#pragma unroll
-      for (int i = 0; i < kInFlight; ++i) {
-        if (first + i < count) put(share_at(tile, first + i), fetched[i]);
-      }
-    }
+    const auto share_at = [&](u32 index) {
+      const u32 row = index / args_.peers, peer = peer_at(index % args_.peers);
+      return Share{peer, chunk_at(tile.first_row + row, peer), row * Codec::kChunkWireBytes};
+    };
+    in_batches<kInFlight>(
+        tile.rows * args_.peers.value(), [&](u32 index) { return fetch(share_at(index)); },
+        [&](u32 index, const auto& fetched) { put(share_at(index), fetched); });
   }
 
   SGLK_DEVICE void scatter(Tile tile) const {
@@ -111,21 +105,22 @@ class TwoStage {
 
   // A rank's own term never goes through a mailbox, and so is never quantised.
   SGLK_DEVICE Sums<T> sum(u32 chunk, u32 mailbox_offset) const {
-    const auto receive = [&](u32 rank) { return Codec::receive(channel_.inbox(rank) + mailbox_offset); };
     if constexpr (kExact) {
-      const auto fetch = [&](u32 rank) {
-        if (rank == fabric_.rank) return message_.read(chunk);
-        return direct_ ? message_.read(inputs_.of[rank], chunk) : receive(rank);
-      };
-      return sum_in_rank_order<T>(fabric_.ranks, fetch,
-                                  [](u32 /*rank*/, const Wire& wire) { return widen(wire); });
+      const i64 offset = message_.readable_offset(chunk);
+      return sum_in_rank_order<T>(fabric_.ranks, [&](u32 rank) {
+        const char* input = inputs_[rank];
+        const char* mailed = channel_.inbox(rank) + mailbox_offset + thread_index() * kPackBytes;
+        return load_unaligned<Pack<T>>(input ? input + offset : mailed);
+      });
     } else {
       const Pack<T> own = message_.read(chunk);
-      return sum_in_rank_order<T>(
-          fabric_.ranks, [&](u32 rank) { return rank == fabric_.rank ? Wire{} : receive(rank); },
-          [&](u32 rank, const Wire& wire) {
-            return rank == fabric_.rank ? widen(own) : Codec::decode(wire);
-          });
+      Sums<T> sums{};
+      in_batches<kInFlight>(
+          args_.peers.value(),
+          [&](u32 index) { return Codec::receive(channel_.inbox(peer_at(index)) + mailbox_offset); },
+          [&](u32 /*index*/, const Wire& wire) { add_to(sums, Codec::decode(wire)); });
+      add_to(sums, widen(own));
+      return sums;
     }
   }
 
@@ -135,9 +130,7 @@ class TwoStage {
       const u32 chunk = chunk_at(tile.first_row + row, fabric_.rank), offset = row * Codec::kChunkWireBytes;
       const Wire wire = Codec::encode_sums(sum(chunk, offset), message_);
 #pragma unroll 1
-      for (u32 peer = 0; peer < fabric_.ranks; ++peer) {
-        if (peer != fabric_.rank) Codec::send(channel_.outbox(peer) + offset, wire);
-      }
+      for (u32 i = 0; i < args_.peers.value(); ++i) Codec::send(channel_.outbox(peer_at(i)) + offset, wire);
       message_.write(chunk, Codec::decode_output(wire, message_));
     }
   }
@@ -160,7 +153,7 @@ class TwoStage {
   const AllReduceArgs& args_;
   const Fabric& fabric_;
   const Message<T> message_;
-  const RankAddresses& inputs_;
+  const char* const* inputs_;
   Channel channel_;
   const bool direct_;
 };

@@ -38,7 +38,9 @@ def _as_tensor(handles: bytes) -> Tensor:
 
 
 def _allocate_meta_buffer(size: int) -> Tensor:
-    return torch.from_dlpack(runtime.allocate_meta_buffer(_current_gpu(), size, torch.version.hip is not None))
+    return torch.from_dlpack(
+        runtime.allocate_meta_buffer(_current_gpu(), size, torch.version.hip is not None)
+    )
 
 
 def _get_graph_buffer_ipc_meta(fa: int) -> tuple[Tensor, list[int]]:
@@ -69,7 +71,9 @@ _define(
     _BY_DEVICE,
 )
 _define(
-    "register_buffer(int fa, Tensor t, str[] handles, int[] offsets) -> ()", runtime.register_buffer, _BY_DEVICE
+    "register_buffer(int fa, Tensor t, str[] handles, int[] offsets) -> ()",
+    runtime.register_buffer,
+    _BY_DEVICE,
 )
 _define("get_graph_buffer_ipc_meta(int _0) -> (Tensor _0, int[] _1)", _get_graph_buffer_ipc_meta, _TENSORLESS)
 _define("register_graph_buffers(int _0, str[] _1, int[][] _2) -> ()", runtime.register_captured, _TENSORLESS)

@@ -82,7 +82,8 @@ void Communicator::connect(Call& call, std::shared_ptr<UncachedMemory> memory, c
   const RegionLayout layout =
       lay_out_region(ranks_, std::ranges::min(regions, {}, &MemoryHandle::compute_units).compute_units,
                      std::ranges::min(regions, {}, &MemoryHandle::bytes).bytes);
-  fabric_ = {.alarm = alarm_->device_address(),
+  fabric_ = {.own = reinterpret_cast<Control*>(regions[rank_].address()),
+             .alarm = alarm_->device_address(),
              .timeout_ticks = alarm_->timeout_ticks(),
              .rank = static_cast<u32>(rank_),
              .ranks = static_cast<u32>(ranks_),
@@ -97,7 +98,7 @@ void Communicator::connect(Call& call, std::shared_ptr<UncachedMemory> memory, c
 void Communicator::start_sequence_at(Call& call, uint32_t sequence) {
   require(is_connected(), "the communicator has no peers yet");
   const std::vector<u32> sequences(kMostChannels, sequence);
-  copy_now(call, {.to = &reinterpret_cast<Control*>(fabric_.regions.of[rank_])->channels[0].sequence,
+  copy_now(call, {.to = &fabric_.own->channels[0].sequence,
                   .to_pitch = sizeof(ChannelState),
                   .from = sequences.data(),
                   .from_pitch = sizeof(u32),

@@ -54,7 +54,9 @@ def test_unsynchronised_calls_of_mixed_sizes_and_levels(device, size):
         batches = []
         for _ in range(7):
             sizes, operators = plan_batch(rng)
-            batches.append([list(zip(operators, inp.split(sizes), out.split(sizes))) for inp, out in zip(inputs, outs)])
+            batches.append(
+                [list(zip(operators, inp.split(sizes), out.split(sizes))) for inp, out in zip(inputs, outs)]
+            )
             for calls in zip(*batches[-1]):
                 if calls[0][0] is reference.reduce_registered:
                     ranks.register([inp for _, inp, _ in calls])

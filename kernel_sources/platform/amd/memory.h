@@ -82,4 +82,14 @@ SGLK_DEVICE void issue_loads() {
   asm volatile("" ::: "memory");
 }
 
+// The same, and waits for the batch. CDNA counts loads and stores together, so a later wait for one of these
+// loads would also wait for every store since.
+SGLK_DEVICE void await_loads() {
+  issue_loads();
+#if defined(__GFX9__)
+  constexpr int kNoVectorAccessLeft = 0x0F70;
+  __builtin_amdgcn_s_waitcnt(kNoVectorAccessLeft);
+#endif
+}
+
 }  // namespace sglk

@@ -96,4 +96,8 @@ SGLK_DEVICE void issue_loads() {
   asm volatile("" ::: "memory");
 }
 
+SGLK_DEVICE void await_loads() {
+  issue_loads();
+}
+
 }  // namespace sglk
