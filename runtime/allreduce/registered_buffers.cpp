@@ -33,14 +33,7 @@ void RegisteredBuffers::add(Call& call, const Tensor& buffer, const std::vector<
     mapped_.push_front(std::move(peers));
     if (mapped_.size() > kMostMapped) retired_.splice(retired_.end(), mapped_, std::prev(mapped_.end()));
   }
-
-  // An old buffer that starts inside this one has been freed, and its memory reused.
-  const char* start = buffer.as<char>();
-  for (auto old = buffers_.upper_bound(start);
-       old != buffers_.end() && old->first < start + buffer.bytes();) {
-    old = mapped(old->second.identity) ? std::next(old) : buffers_.erase(old);
-  }
-  buffers_[start] = {.bytes = buffer.bytes(), .identity = identity};
+  buffers_[buffer.as<char>()] = {.bytes = buffer.bytes(), .identity = identity};
   unmap_retired(call);
 }
 
