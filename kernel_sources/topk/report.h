@@ -1,8 +1,7 @@
 // Turns a row's chosen positions into what each operator stores.
 #pragma once
 
-#include "kernel_sources/common/block.h"
-#include "kernel_sources/common/pack.h"
+#include "kernel_sources/topk/sort.h"
 #include "kernel_sources/topk/topk_args.h"
 
 namespace sglk::topk {
@@ -22,31 +21,6 @@ SGLK_DEVICE u32 count_ends_up_to(const i32* ends, u32 count, u32 row) {
     count = minimum(step - 1, count - passed);
   }
   return uniform(first);
-}
-
-// A bitonic network whose comparisons all point the same way, so that those past `count` can be left out.
-template <int kThreads>
-SGLK_DEVICE void sort_ascending(u32* values, u32 count) {
-#pragma unroll 1
-  for (u32 half = 1; half < count; half *= 2) {
-#pragma unroll 1
-    for (u32 distance = half; distance > 0; distance /= 2) {
-      const u32 flip = distance == half ? 2 * half - 1 : distance;
-#pragma unroll 1
-      for (u32 pair = thread_index();; pair += kThreads) {
-        const u32 lower = pair + (pair & -distance), upper = lower ^ flip;
-        if (lower >= count) break;
-        if (upper >= count) continue;
-        const u32 a = values[lower], b = values[upper];
-        values[lower] = minimum(a, b);
-        values[upper] = maximum(a, b);
-      }
-      // Up to this distance, a wave's pairs stay within values that no other wave touches.
-      const u32 next_distance = distance > 1 ? distance / 2 : 2 * half;
-      maximum(distance, next_distance) <= kWaveSize ? wave_barrier() : block_barrier();
-    }
-  }
-  block_barrier();
 }
 
 template <int kThreads>
@@ -79,8 +53,7 @@ class Reporter {
     if (sorted_) {
 #pragma unroll 1
       for (u32 i = thread_index(); sorts_slots && i < k; i += kThreads) list[i] = slots_of<1>({list[i]})[0];
-      block_barrier();
-      sort_ascending<kThreads>(list, k);
+      sort_ascending(reinterpret_cast<Pack<u32>*>(list), k);
     }
 
 #pragma unroll 1

@@ -1,6 +1,7 @@
 #include "runtime/ops/topk_plan.h"
 
 #include <algorithm>
+#include <bit>
 #include <cmath>
 
 #include "runtime/support/report.h"
@@ -50,7 +51,7 @@ TopkPlan plan_topk(const TopkShape& shape, int compute_units, int lds_budget) {
     return {.threads = narrow ? kTopkNarrowThreads : kTopkWideThreads,
             .long_rows = false,
             .pool_capacity = shape.k,
-            .lds_bytes = shape.k * static_cast<int>(sizeof(u32)),
+            .lds_bytes = static_cast<int>(std::bit_ceil(round_up(shape.k * sizeof(u32), kPackBytes))),
             .team = kAlone};
   }
 
