@@ -13,6 +13,10 @@ struct Share {
   u32 step;
 };
 
+// What a sift leaves: a list alone, in which thread t may read the entries t + n * kThreads, or also the
+// pool's first k candidates.
+enum class Yield { kList, kCandidates };
+
 // Every thread calls each method. The capacity is at most a tile.
 template <int kThreads>
 class Pool {
@@ -40,14 +44,18 @@ class Pool {
     packs_done_ = row_.packs;
   }
 
-  // Leaves the best k, where 2k is within the capacity and the first tile holds at least k. Tiles of the row
-  // and of the pool go through one copy of the selector, whose code is most of the time to compile.
-  SGLK_DEVICE void sift(Share share, u32 k, bool wants_scores) {
+  // Returns a list of the best k positions, where 2k is within the capacity and the first tile holds at least
+  // k. `while_loading` runs while the row's first tile is on its way.
+  //
+  // Tiles of the row and of the pool go through one copy of the selector, which is most of what is compiled.
+  template <class WhileLoading>
+  SGLK_DEVICE u32* sift(Share share, u32 k, Yield yield, WhileLoading while_loading) {
     bool full = false;
     while (packs_done_ < row_.packs || count_ > k) {
       const bool shrinking = full || packs_done_ >= row_.packs;
       const Tile tile = shrinking ? Tile::of_lds<kThreads>(scores(), count_)
                                   : Tile::of_row(row_, packs_done_ + share.first, share.step);
+      if (count_ == 0) while_loading();
       u32 added = k;
       if (shrinking || count_ == 0 || !list_above_floor(tile, added)) {
         full = !shrinking && count_ > k;
@@ -56,15 +64,17 @@ class Pool {
         floor_ = maximum(floor_, lds_.selector.select(tile, k, list));
       }
       if (shrinking) {
+        if (yield == Yield::kList && packs_done_ >= row_.packs) return look_up(lds_.selector.spare_list(), k);
         keep(lds_.selector.spare_list(), k);
       } else {
         packs_done_ += Tile::kPacks * share.step;
-        if (wants_scores || count_ > 0 || packs_done_ < row_.packs) fetch_scores(added);
+        if (yield == Yield::kCandidates || count_ > 0 || packs_done_ < row_.packs) fetch_scores(added);
         count_ += added;
         // The next tile will bring about as many, and would have to be loaded twice if they did not fit.
         full = count_ > k && count_ + added > capacity_;
       }
     }
+    return positions();
   }
 
  private:
@@ -74,11 +84,13 @@ class Pool {
   SGLK_DEVICE bool list_above_floor(const Tile& tile, u32& added) {
     const float floor = score_of(floor_);
     u32 mask = 0;
-    tile.for_each([&](float score) { mask = mask << 1 | u32{score > floor}; });
+    tile.for_each([&](float score, u32 bit) {
+      if (score > floor) mask |= bit;
+    });
     const PrefixSum<u32> places = block_prefix_sum<u32>(count_ones(mask), lds_.sums);
     const u32 total = uniform(places.total);
     if (count_ + total > capacity_) return false;
-    list_positions(tile, mask, positions() + count_ + places.below);
+    tile.list_few(mask, positions() + count_ + places.below);
     block_barrier();
     added = total;
     return true;
@@ -103,6 +115,19 @@ class Pool {
       }
     }
     block_barrier();
+  }
+
+  // Replaces each place in the pool with that candidate's position.
+  SGLK_DEVICE u32* look_up(u32* list, u32 count) const {
+    u32* own = list + fresh_thread_index();
+    u32 found[kMostKeptPerThread];
+#pragma unroll
+    for (int i = 0; i < kMostKeptPerThread; ++i) {
+      found[i] = positions()[own + i * kThreads < list + count ? own[i * kThreads] : 0];
+    }
+#pragma unroll
+    for (int i = 0; i < kMostKeptPerThread; ++i) own[i * kThreads] = found[i];
+    return list;
   }
 
   // Moves the candidates in the listed places to the front.

@@ -8,16 +8,6 @@
 
 namespace sglk::topk {
 
-// Writes the positions of the scores in `mask`, one after another.
-SGLK_DEVICE void list_positions(const Tile& tile, u32 mask, u32* list) {
-#pragma unroll 1
-  while (mask != 0) {
-    const u32 index = highest_one(mask);
-    mask ^= 1U << index;
-    *list++ = tile.position_at(index);
-  }
-}
-
 // Lives in LDS.
 template <int kThreads>
 class Selector {
@@ -25,7 +15,9 @@ class Selector {
   // Lists the positions of the best k, of at least k, and returns the key of the worst of them. Every thread
   // sees the list once this returns.
   SGLK_DEVICE u32 select(const Tile& tile, u32 k, u32* list) {
-    histogram_[fresh_thread_index()] = {};
+    const u32 thread = fresh_thread_index();
+    histogram_[thread] = {};
+    if (thread == 0) finalist_count_ = 0;
     Search search{0, tile.present(), k, ~0U};
     narrow_evenly(tile, search);
 
@@ -39,20 +31,18 @@ class Selector {
       narrow_by_keys(tile, KeyBins<kBins>::over(range), search);
     }
 
-    constexpr int kOpenShift = 16;  // two sums in one
-    const u32 counts = count_ones(search.taken) | count_ones(search.open) << kOpenShift;
-    const PrefixSum<u32> sum = block_prefix_sum(counts, sums_);
-    const u32 open_below = sum.below >> kOpenShift;
-    u32* open_list = list + (k - search.wanted);
     if (tied) {
-      const u32 room = search.wanted - minimum(open_below, search.wanted);
-      list_positions(tile, lowest_ones(search.open, room), open_list + open_below);
+      const u32 earlier_ties = block_prefix_sum<u32>(count_ones(search.open), tie_sums_).below;
+      search.taken |= lowest_ones(search.open, search.wanted - minimum(earlier_ties, search.wanted));
     } else {
-      enter_finalists(tile, search.open, open_below);
+      enter_finalists(tile, search.open);
     }
-    list_positions(tile, search.taken, list + sum.below % (1U << kOpenShift));
+
+    const u32 place = block_prefix_sum<u32>(count_ones(search.taken), sums_).below;
+    if (!tied) rank_finalists(search.wanted, list + (k - search.wanted));
+    tile.list_many(search.taken, list + place);
     block_barrier();
-    return tied ? range.low : rank_finalists(uniform(sum.total) >> kOpenShift, search.wanted, open_list);
+    return tied ? range.low : uniform(worst_key_);
   }
 
   // Room for a list of up to 4 * kThreads, which lasts until the next call.
@@ -63,11 +53,6 @@ class Selector {
   static constexpr int kBins = kThreads * Counts::kSize;
   static constexpr int kWaves = kThreads / kWaveSize;
   static constexpr u32 kMostFinalists = 64;
-
-  struct alignas(2 * sizeof(u32)) Finalist {
-    u32 key;
-    u32 position;
-  };
 
   struct Bucket {
     u32 bin;
@@ -133,14 +118,14 @@ class Selector {
   SGLK_DEVICE void narrow_evenly(const Tile& tile, Search& search) {
     auto bins = EvenBins<kBins>::over(merge(range_of_sample(tile), sample_ranges_));
     if (!bins.are_usable()) return;
-    tile.for_each([&](float score) { count(bins.of(score)); });
+    tile.for_each([&](float score, u32 /*bit*/) { count(bins.of(score)); });
     // Read back below, or compilers would hold on to the bin of every score.
     if (fresh_thread_index() == 0) even_bins_ = bins;
     const Bucket bucket = find_bucket(search.wanted);
     bins = even_bins_;
 
     u32 above = 0, not_below = 0;
-    tile.for_each([&](float score) {
+    tile.for_each([&](float score, u32 /*bit*/) {
       above = above << 1 | (bucket.bin - bins.of(score)) >> 31;
       not_below = not_below << 1 | (bucket.bin - 1 - bins.of(score)) >> 31;
     });
@@ -179,49 +164,39 @@ class Selector {
     return uniform(bucket_);
   }
 
-  SGLK_DEVICE void enter_finalists(const Tile& tile, u32 mask, u32 place) {
+  SGLK_DEVICE void enter_finalists(const Tile& tile, u32 mask) {
 #pragma unroll 1
-    while (mask != 0) {
-      const u32 index = highest_one(mask);
-      mask ^= 1U << index;
-      finalists_[place++] = {key_of(tile.score_at(index)), tile.position_at(index)};
+    for (; mask != 0; mask &= mask - 1) {
+      const u32 place = atomic_add<Scope::kBlock>(&finalist_count_, 1U), index = lowest_one(mask);
+      finalists_[place] = u64{key_of(tile.score_at(index))} << 32 | tile.position_at(index);
     }
   }
 
-  // A wave ranks one finalist at a time, against all the others at once. Of equals, the earlier wins.
-  SGLK_DEVICE u32 rank_finalists(u32 count, u32 wanted, u32* list) {
-    u32 rivals[kMostFinalists / kWaveSize];
-    const u32 lane = fresh_thread_index() % kWaveSize;
-    u32 place = lane;
-#pragma unroll
-    for (u32& rival : rivals) {
-      rival = place < count ? finalists_[place].key : 0;
-      place += kWaveSize;
-    }
+  // A wave ranks one finalist at a time, against all the others at once.
+  SGLK_DEVICE void rank_finalists(u32 wanted, u32* list) {
+    const u32 count = uniform(finalist_count_), lane = fresh_thread_index() % kWaveSize;
 #pragma unroll 1
-    for (u32 own_place = wave_index(); own_place < count; own_place += kWaves) {
-      const Finalist own = finalists_[own_place];
+    for (u32 place = wave_index(); place < count; place += kWaves) {
+      const u64 own = finalists_[place];
       u32 rank = 0;
-      place = lane;
 #pragma unroll
-      for (const u32 rival : rivals) {
-        rank += count_ones(ballot(rival + u32{place < own_place} > own.key));
-        place += kWaveSize;
+      for (u32 first = 0; first < kMostFinalists; first += kWaveSize) {
+        rank += count_ones(ballot((finalists_[first + lane] > own) & (first + lane < count)));
       }
-      if (lane == 0 && rank < wanted) list[rank] = own.position;
-      if (lane == 0 && rank == wanted - 1) worst_key_ = own.key;
+      if (lane == 0 && rank < wanted) list[rank] = static_cast<u32>(own);
+      if (lane == 0 && rank == wanted - 1) worst_key_ = own >> 32;
     }
-    block_barrier();
-    return uniform(worst_key_);
   }
 
   Counts histogram_[kThreads];
-  Finalist finalists_[kMostFinalists];
+  u64 finalists_[kMostFinalists];  // a key above a position, so that no two are equal
   WaveResults<KeyRange, kThreads> sample_ranges_;
   WaveResults<KeyRange, kThreads> exact_ranges_;
   WaveResults<u32, kThreads> sums_;
+  WaveResults<u32, kThreads> tie_sums_;
   EvenBins<kBins> even_bins_;
   alignas(kPackBytes) Bucket bucket_;
+  u32 finalist_count_;
   u32 worst_key_;
 };
 

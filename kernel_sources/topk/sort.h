@@ -16,7 +16,8 @@ SGLK_DEVICE void order(u32& lower, u32& upper) {
 SGLK_DEVICE void order_across(Pack<u32>& own, const Pack<u32>& other, u32 distance) {
   const bool is_first = (thread_index() & distance) == 0;
 #pragma unroll
-  for (int i = 0; i < own.kSize; ++i) own[i] = is_first ? minimum(own[i], other[i]) : maximum(own[i], other[i]);
+  for (int i = 0; i < own.kSize; ++i)
+    own[i] = is_first ? minimum(own[i], other[i]) : maximum(own[i], other[i]);
 }
 
 template <int kDistance = kWaveSize / 2>

@@ -14,9 +14,6 @@ namespace sglk::topk {
 template <int kThreads>
 class Team {
  public:
-  // What `gather` returns if mail is missing: more than any key.
-  static constexpr u32 kMissing = ~0U;
-
   Team() = default;
 
   SGLK_DEVICE Team(const TopkTeam& plan, u32 row, u32 member, const Window& window)
@@ -26,8 +23,6 @@ class Team {
         quota_(plan.quota),
         run_shift_(plan.run_shift),
         patience_(kLeastPolls + window.packs / kPacksPerPoll) {}
-
-  SGLK_DEVICE bool is_leader() const { return member_ == 0; }
 
   // Each group of runs is dealt from a scrambled start, so that no period in the scores favours one member.
   SGLK_DEVICE Share share() const {
@@ -39,9 +34,11 @@ class Team {
   }
 
   SGLK_DEVICE void empty_mailbox() const {
-#pragma unroll 1
-    for (u32 slot = fresh_thread_index(); slot < slots(); slot += kThreads) {
-      atomic_store<Scope::kDevice>(mailbox_ + slot, kEmpty);
+    const u32 thread = fresh_thread_index();
+#pragma unroll
+    for (int i = 0; i < kSlotsPerThread; ++i) {
+      if (i * kThreads + thread < slots())
+        atomic_store<Scope::kDevice>(mailbox() + thread + i * kThreads, kEmpty);
     }
   }
 
@@ -53,49 +50,52 @@ class Team {
       const bool is_floor = i == quota_;
       const u64 letter =
           is_floor ? pool.floor() : u64{bit_cast<u32>(pool.scores()[i])} << 32 | pool.positions()[i];
-      u64* slot = mailbox_ + (is_floor ? candidate_slots() + member_ - 1 : (member_ - 1) * quota_ + i);
+      u64* slot = mailbox() + (is_floor ? candidate_slots() + member_ - 1 : (member_ - 1) * quota_ + i);
       // A letter that does not displace kEmpty came before the leader, who will wipe it.
       while (atomic_exchange<Scope::kDevice>(slot, letter) != kEmpty && ++polls < patience_) pause();
     }
   }
 
-  // Puts the others' candidates after the leader's own, for the next `sift`. Returns the highest of all
-  // members' floors.
-  SGLK_DEVICE u32 gather(Pool<kThreads>& pool, WaveResults<u32, kThreads>& lds) const {
+  // Puts the others' candidates after the leader's own, for the next `sift`, and raises `highest_floor`, in
+  // LDS, to the floor of every member. Returns whether all mail came.
+  SGLK_DEVICE bool gather(Pool<kThreads>& pool, u32& highest_floor) const {
     const u32 thread = fresh_thread_index();
     u64 letters[kSlotsPerThread];
-    u32 highest_floor = pool.floor();
+    bool complete = false;
 #pragma unroll 1
     for (u32 polls = 1;; ++polls) {
-      bool complete = true;
 #pragma unroll
       for (int i = 0; i < kSlotsPerThread; ++i) {
-        const u32 slot = i * kThreads + thread;
-        letters[i] = slot < slots() ? atomic_load<Scope::kDevice>(mailbox_ + slot) : 0;
+        letters[i] = atomic_load<Scope::kDevice>(mailbox() + minimum(i * kThreads + thread, slots() - 1));
       }
+      complete = true;
 #pragma unroll
       for (const u64 letter : letters) complete &= letter != kEmpty;
-      if (!complete && polls == patience_) highest_floor = kMissing;
       if (complete || polls == patience_) break;
       pause();
     }
 
+    u32 floor = complete ? pool.floor() : kMissing;
 #pragma unroll
     for (int i = 0; i < kSlotsPerThread; ++i) {
-      const u32 slot = i * kThreads + thread;
-      if (slot < candidate_slots()) {
-        pool.scores()[quota_ + slot] = bit_cast<float>(static_cast<u32>(letters[i] >> 32));
-        pool.positions()[quota_ + slot] = static_cast<u32>(letters[i]);
+      if (i * kThreads + thread < candidate_slots()) {
+        (pool.scores() + quota_ + thread)[i * kThreads] = bit_cast<float>(static_cast<u32>(letters[i] >> 32));
+        (pool.positions() + quota_ + thread)[i * kThreads] = static_cast<u32>(letters[i]);
       } else {
-        highest_floor = maximum(highest_floor, static_cast<u32>(letters[i]));
+        floor = maximum(floor, static_cast<u32>(letters[i]));
       }
     }
+    floor = wave_reduce(floor, Maximum{});
+    if (lane_index() == 0) atomic_max<Scope::kBlock>(&highest_floor, floor);
+    block_barrier();
     pool.start_with(members_ * quota_);
-    return uniform(block_reduce(highest_floor, Maximum{}, lds));
+    return uniform(highest_floor) != kMissing;
   }
 
  private:
   static constexpr int kSlotsPerThread = kTopkTeamCandidates / kThreads;
+
+  static constexpr u32 kMissing = ~0U;  // above every key
 
   // No position or key has this low half, and garbage is seldom the whole.
   static constexpr u64 kEmpty = 0x5A1E'C7ED'FFC4'0D61;
@@ -103,6 +103,7 @@ class Team {
   // A poll is a trip to memory. Giving up takes about as long as doing the row alone.
   static constexpr u32 kLeastPolls = 32, kPacksPerPoll = 1024;
 
+  SGLK_DEVICE u64* mailbox() const { return in_global_memory(mailbox_); }
   SGLK_DEVICE u32 candidate_slots() const { return (members_ - 1) * quota_; }
   SGLK_DEVICE u32 slots() const { return candidate_slots() + members_ - 1; }
 

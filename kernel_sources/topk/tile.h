@@ -29,22 +29,16 @@ class Tile {
   // Every `step`-th pack of a row from `first` on. `first` grows from lane to lane.
   static SGLK_DEVICE Tile of_row(const Window& row, u32 first, u32 step) {
     Tile tile((first - 1) * kTopkPackScores - row.skew, step, row.packs * kTopkPackScores);
-    const u32 start = tile.origin_ + (first == 0 ? tile.wrap_ : 0);
-    u32 inside = 0;
+    const float* scores = row.scores + static_cast<i32>(tile.origin_);
+    i32 packs_left = row.packs - first;
 #pragma unroll
-    for (int i = 0; i < kTopkPackScores; ++i) inside |= u32{first < row.packs && start + i < row.length} << i;
-
-    const float* origin = row.scores + static_cast<i32>(tile.origin_);
-    if (inside == kPackMask) tile.packs_[0] = load_pack<kTopkPackScores>(row.scores + start);
-    tile.present_ = inside;
-#pragma unroll
-    for (int pack = 1; pack < kPacks; ++pack) {
-      if (first + pack * step < row.packs) {
-        tile.packs_[pack] = load_pack<kTopkPackScores>(origin + u64{tile.stride_} * pack);
+    for (int pack = 0; pack < kPacks; ++pack, scores += tile.stride_, packs_left -= step) {
+      if (packs_left > 0 && (pack > 0 || first >= 2)) {
+        tile.packs_[pack] = load_pack<kTopkPackScores>(scores);
         tile.present_ |= kPackMask << pack * kTopkPackScores;
       }
     }
-    if (inside != kPackMask && inside != 0) tile.load_partial_pack(row.scores + static_cast<i32>(start));
+    if (first < minimum(row.packs, 2U)) tile.load_partial_pack(row, first);
     tile.count_wave_packs();
     return tile;
   }
@@ -81,7 +75,26 @@ class Tile {
     return (index & 1) != 0 ? odd : even;
   }
 
-  // Calls `visit(score)` from the highest index down, so that a mask can be shifted in bit by bit.
+  // These two write the positions of the scores in `mask`, one after another.
+  SGLK_DEVICE void list_few(u32 mask, u32* list) const {
+#pragma unroll 1
+    for (; mask != 0; mask &= mask - 1) *list++ = position_at(lowest_one(mask));
+  }
+
+  SGLK_DEVICE void list_many(u32 mask, u32* list) const {
+#pragma unroll
+    for (int pack = 0; pack < kPacks; ++pack) {
+      if (pack >= wave_packs_) break;
+      const u32 last =
+          pack == 0 ? position_at(kTopkPackScores - 1) : origin_ + pack * stride_ + kTopkPackScores - 1;
+#pragma unroll
+      for (int i = 0; i < kTopkPackScores; ++i) {
+        if ((mask >> (pack * kTopkPackScores + i) & 1) != 0) *list++ = last - (kTopkPackScores - 1 - i);
+      }
+    }
+  }
+
+  // Calls `visit(score, bit)` from the highest index down, so that a mask can be shifted in bit by bit.
   // Absent scores may be among them, as minus infinity, which cannot change the value of the k-th best.
   template <class Visit>
   SGLK_DEVICE void for_each(Visit visit) const {
@@ -89,11 +102,12 @@ class Tile {
     for (int pack = kPacks - 1; pack >= 0; --pack) {
       if (pack >= wave_packs_) continue;
 #pragma unroll
-      for (int i = kTopkPackScores - 1; i >= 0; --i) visit(packs_[pack][i]);
+      for (int i = kTopkPackScores - 1; i >= 0; --i)
+        visit(packs_[pack][i], 1U << (pack * kTopkPackScores + i));
     }
   }
 
-  // The same for one score of each pack.
+  // Calls `visit(score)` for one score of each pack.
   template <class Visit>
   SGLK_DEVICE void for_sample(Visit visit) const {
 #pragma unroll
@@ -122,16 +136,23 @@ class Tile {
     for (Pack<float>& pack : packs_) pack = {{-infinity(), -infinity(), -infinity(), -infinity()}};
   }
 
-  SGLK_DEVICE void load_partial_pack(const float* first) {
+  SGLK_DEVICE void load_partial_pack(const Window& row, u32 number) {
+    const i32 start = origin_ + (number == 0 ? wrap_ : 0);
+    Pack<float> loaded;
 #pragma unroll
     for (int i = 0; i < kTopkPackScores; ++i) {
-      if ((present_ >> i & 1) != 0) packs_[0][i] = load(first + i);
+      const bool inside = static_cast<u32>(start + i) < row.length;
+      loaded[i] = load(row.scores + (inside ? start + i : 0));
+      present_ |= u32{inside} << i;
     }
+    issue_loads();
+#pragma unroll
+    for (int i = 0; i < kTopkPackScores; ++i)
+      packs_[0][i] = (present_ >> i & 1) != 0 ? loaded[i] : -infinity();
   }
 
   SGLK_DEVICE void count_wave_packs() {
-    const u32 first_lanes = broadcast(present_, 0);
-    wave_packs_ = first_lanes == 0 ? 0 : highest_one(first_lanes) / kTopkPackScores + 1;
+    wave_packs_ = ceil_div(broadcast<u32>(count_ones(present_), 0), kTopkPackScores);
   }
 
   // Registers cannot be indexed, so this is a tree of selections.

@@ -5,7 +5,7 @@
 namespace sglk {
 namespace topk {
 
-// These two list the best positions at the start of dynamic LDS.
+// Lists the best positions at the start of dynamic LDS.
 template <int kThreads>
 SGLK_DEVICE void select_in_tile(const Window& window, u32 k) {
   static_assert(sizeof(Selector<kThreads>) <= topk_static_lds_bytes(kThreads));
@@ -13,13 +13,13 @@ SGLK_DEVICE void select_in_tile(const Window& window, u32 k) {
   selector.select(Tile::of_row(window, thread_index(), kThreads), k, dynamic_lds<u32>());
 }
 
-// Returns whether this workgroup is the one that holds the list.
+// Points `list` to the best positions. Returns false if another workgroup has them.
 template <int kThreads>
-SGLK_DEVICE bool select_in_row(const TopkArgs& args, const Window& window) {
+SGLK_DEVICE bool select_in_row(const TopkArgs& args, const Window& window, u32*& list) {
   struct Lds {
     typename Pool<kThreads>::Lds pool;
     Team<kThreads> team;
-    WaveResults<u32, kThreads> floors;
+    u32 highest_floor;
   };
   static_assert(sizeof(Lds) + sizeof(Reporter<kThreads>) <= topk_static_lds_bytes(kThreads));
   SGLK_SHARED Lds lds;
@@ -27,34 +27,39 @@ SGLK_DEVICE bool select_in_row(const TopkArgs& args, const Window& window) {
   enum class Stage { kOwnShare, kTeamsCandidates, kWholeRow };
   Stage stage = Stage::kWholeRow;
   Share share{thread_index(), kThreads};
+  const Team<kThreads> new_team(args.team, block_index(), block_index_y(), window);
   if (args.team.members > 1 && window.packs > kThreads * Tile::kPacks) {
-    const Team<kThreads> team(args.team, block_index(), block_index_y(), window);
-    if (team.is_leader()) team.empty_mailbox();
-    if (thread_index() == 0) lds.team = team;
     stage = Stage::kOwnShare;
-    share = team.share();
+    share = new_team.share();
+    if (thread_index() == 0) {
+      lds.team = new_team;
+      lds.highest_floor = 0;
+    }
+    block_barrier();
   } else if (block_index_y() > 0) {
     return false;
   }
 
   Pool<kThreads> pool(window, args.pool_capacity, lds.pool);
-  u32 highest_floor = 0;
 #pragma unroll 1
   for (;;) {
     const bool on_share = stage == Stage::kOwnShare;
-    pool.sift(share, on_share ? args.team.quota : args.k, on_share);
+    list = pool.sift(share, on_share ? args.team.quota : args.k, on_share ? Yield::kCandidates : Yield::kList,
+                     [&] {
+                       if (on_share && block_index_y() == 0) uniform(lds.team).empty_mailbox();
+                     });
     if (on_share) {
       const Team<kThreads> team = uniform(lds.team);
-      if (!team.is_leader()) {
+      if (block_index_y() > 0) {
         team.send(pool);
         return false;
       }
-      highest_floor = team.gather(pool, lds.floors);
       stage = Stage::kTeamsCandidates;
-      if (highest_floor != team.kMissing) continue;
-    } else if (stage == Stage::kWholeRow || pool.floor() >= highest_floor) {
+      if (team.gather(pool, lds.highest_floor)) continue;
+    } else if (stage == Stage::kWholeRow || pool.floor() >= uniform(lds.highest_floor)) {
       return true;
     }
+    block_barrier();
     stage = Stage::kWholeRow;
     share = {fresh_thread_index(), kThreads};
     pool.start_row();
@@ -78,17 +83,22 @@ SGLK_DEVICE void select_top_k(const TopkArgs& args) {
   length = uniform(length);
 
   const Window window(args.scores + row * args.score_stride + uniform(start), length);
+  u32* list = dynamic_lds<u32>();
   if constexpr (kLongRows) {
     // Like the team, it waits in LDS, as the selection needs all the scalar registers.
     SGLK_SHARED Reporter<kThreads> parked;
     if (thread_index() == 0) parked = reporter;
-    if (length > args.k ? !select_in_row<kThreads>(args, window) : block_index_y() > 0) return;
-    block_barrier();
+    if (length > args.k) {
+      if (!select_in_row<kThreads>(args, window, list)) return;
+    } else {
+      if (block_index_y() > 0) return;
+      block_barrier();
+    }
     reporter = parked;
   } else if (length > args.k) {
     select_in_tile<kThreads>(window, args.k);
   }
-  reporter.store_row(dynamic_lds<u32>(), args.k, length);
+  reporter.store_row(list, args.k, length);
 }
 
 }  // namespace sglk

@@ -65,6 +65,12 @@ SGLK_DEVICE void store_unaligned(void* address, const T& value) {
   detail::as_unaligned(address)->bits = bit_cast<detail::BitsOf<T>>(value);
 }
 
+// Says so of an address whose origin the compiler cannot see, for the sake of atomic operations.
+template <class T>
+SGLK_DEVICE T* in_global_memory(T* address) {
+  return (T*)(__attribute__((address_space(1))) T*)reinterpret_cast<u64>(address);
+}
+
 // For data that will not be wanted again soon, and should not push other data out of the caches.
 template <class T>
 SGLK_DEVICE T load_streaming(const T* address) {

@@ -83,6 +83,12 @@ SGLK_DEVICE void store_unaligned(void* address, const T& value) {
 }
 
 template <class T>
+SGLK_DEVICE T* in_global_memory(T* address) {
+  __builtin_assume(__isGlobal(address));
+  return address;
+}
+
+template <class T>
 SGLK_DEVICE T load_streaming(const T* address) {
   return bit_cast<T>(__ldcs(detail::as_global(address)));
 }
