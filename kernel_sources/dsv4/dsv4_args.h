@@ -32,7 +32,7 @@ struct QueryArgs {
 };
 
 // A cache page holds all its tokens' values, and then all their scales.
-constexpr int kKeyWidth = 512, kKeyLanes = 32;
+constexpr int kKeyWidth = 512;
 constexpr int kKeyValueBytes = 576, kKeyScaleBytes = 8;
 
 struct KeyArgs {
@@ -50,13 +50,6 @@ struct KeyArgs {
 };
 
 constexpr int kIndexerWidth = 128;
-
-// A lane holds two runs of neighbouring columns. Long runs need the fewest exchanges, which suits a large
-// call. Short ones suit a small call, which takes as long as one thread's instructions.
-constexpr int kShortIndexerRun = 4, kLongIndexerRun = 16;
-constexpr int indexer_lanes(int run) {
-  return kIndexerWidth / (2 * run);
-}
 
 struct IndexerArgs {
   const BF16* input;

@@ -51,9 +51,9 @@ SGLK_DEVICE void transform_across_lanes(Pack<float, kCount>& x, u32 lane) {
   }
 }
 
-template <Fp8Format kFormat, int kRun>
+template <Fp8Format kFormat, int kColumns>
 SGLK_DEVICE void dsv4_indexer(const IndexerArgs& args) {
-  constexpr int kLanes = indexer_lanes(kRun), kHalf = kIndexerWidth / 2;
+  constexpr int kLanes = kIndexerWidth / kColumns, kRun = kColumns / 2, kHalf = kIndexerWidth / 2;
   const LaneGroup<kLanes> group(args.heads);
   if (group.wave_is_idle) return;
   const u64 head_start = u64{group.item} * kIndexerWidth;

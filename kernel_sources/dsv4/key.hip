@@ -1,8 +1,5 @@
 // rope(norm(input) * weight) into a cache slot: the plain columns as FP8, in groups of 64 with power-of-two
-// scales, and the rotated ones as bfloat16.
-//
-// A lane holds 16 neighbouring columns, which make one pack of FP8. It also rotates one pair, rather than
-// leave all that to the last four lanes and have every lane pay for their registers.
+// scales, and the rotated ones as bfloat16. A lane stores `kColumns` neighbouring columns.
 #include "kernel_sources/common/fp8.h"
 #include "kernel_sources/dsv4/steps.h"
 
@@ -15,48 +12,46 @@ SGLK_DEVICE u32 scale_exponent(float largest, float limit) {
   return (bit_cast<u32>(largest) - bit_cast<u32>(limit) + kOne + kMantissa) >> 23;
 }
 
-template <int kCount>
-SGLK_DEVICE Pack<float, kCount> weighted(const Pack<BF16, kCount>& x, float factor,
-                                         const Pack<BF16, kCount>& weights) {
-  auto y = scaled(widen(x), factor);
-#pragma unroll
-  for (int i = 0; i < kCount; ++i) y[i] *= widen(weights)[i];
-  return y;
-}
-
+template <int kColumns>
 SGLK_DEVICE void dsv4_key(const KeyArgs& args) {
-  constexpr u32 kColumns = kKeyWidth / kKeyLanes, kLanesPerScale = 64 / kColumns;
-  constexpr u32 kPlainColumns = kKeyWidth - kRotatedColumns;
-  const LaneGroup<kKeyLanes> group(args.tokens);
+  constexpr u32 kLanesPerScale = 64 / kColumns, kPlainColumns = kKeyWidth - kRotatedColumns;
+  const LaneGroup<kKeyWidth / kColumns> group(args.tokens);
   if (group.wave_is_idle) return;
-  const u32 column = group.lane * kColumns, pair_column = kPlainColumns + 2 * group.lane;
+  const u32 column = group.lane * kColumns;
 
+  // Every 32 lanes read the whole row for its norm: where a token has more, that is quicker than a barrier.
+  constexpr int kNormLanes = 32, kNormColumns = kKeyWidth / kNormLanes;
   const u32 position = load(args.table.token_positions + group.item);
   const u32 slot = load(args.token_slots + group.item);
   const BF16* input = args.input + group.item * args.token_stride;
-  const auto x = load_pack<kColumns>(input + column), weights = load_pack<kColumns>(args.weight + column);
-  const auto pair = load_pack<2>(input + pair_column), pair_weights = load_pack<2>(args.weight + pair_column);
-  const Rotation<2> rotation(args.table, position, pair_column);
+  const auto for_norm = load_pack<kNormColumns>(input + group.lane % kNormLanes * kNormColumns);
+  const auto own = load_pack<kColumns>(input + column);
+  const auto weights = load_pack<kColumns>(args.weight + column);
+  const Rotation<kColumns> rotation(args.table, position, column);
   issue_loads();
 
-  const float factor = inverse_rms<kKeyLanes>(widen(x), args.eps);
-  const auto y = weighted(x, factor, weights);
+  auto y = scaled(widen(own), inverse_rms<kNormLanes>(widen(for_norm), args.eps));
+#pragma unroll
+  for (int i = 0; i < y.kSize; ++i) y[i] *= widen(weights)[i];
+  const auto rotated = rotation(y);
+#pragma unroll
+  for (int i = 0; i < y.kSize; ++i) y[i] = column < kPlainColumns ? y[i] : rotated[i];
   const float largest = maximum(largest_magnitude<kLanesPerScale>(y), kLeastMagnitude);
-  const u32 exponent = scale_exponent(largest, kFp8Limit<kDeviceFp8Format>);
-  const auto codes = fp8_in_range<kDeviceFp8Format>(scaled(y, bit_cast<float>((2 * 127 - exponent) << 23)));
-  const auto rotated = narrow<BF16>(rotation(weighted(pair, factor, pair_weights)));
 
   if (slot >= args.slots) return;  // a negative slot is a large one here
   u8* page = args.cache + (slot >> args.log2_page_size) * args.page_stride;
   const u64 page_size = u64{1} << args.log2_page_size, offset = slot & (page_size - 1);
   u8* values = page + offset * kKeyValueBytes;
-  u8* scales = page + page_size * kKeyValueBytes + offset * kKeyScaleBytes;
   if (column < kPlainColumns) {
-    store_pack(values + column, codes);
+    const u32 exponent = scale_exponent(largest, kFp8Limit<kDeviceFp8Format>);
+    const float inverse_scale = bit_cast<float>((2 * 127 - exponent) << 23);
+    store_pack(values + column, fp8_in_range<kDeviceFp8Format>(scaled(y, inverse_scale)));
+    u8* scales = page + page_size * kKeyValueBytes + offset * kKeyScaleBytes;
     if (group.lane % kLanesPerScale == 0)
       store(scales + group.lane / kLanesPerScale, static_cast<u8>(exponent));
+  } else {
+    store_pack(reinterpret_cast<BF16*>(values + kPlainColumns) + (column - kPlainColumns), narrow<BF16>(y));
   }
-  store_pack(reinterpret_cast<BF16*>(values + kPlainColumns) + 2 * group.lane, rotated);
 }
 
 }  // namespace sglk

@@ -10,17 +10,26 @@
 namespace sglk {
 namespace {
 
+// A small call takes as long as one lane's instructions, so it gives each lane few columns. A large one gives
+// it many, for wide stores and fewer exchanges.
+constexpr int kFewColumns = 8, kKeyColumns = 16, kIndexerColumns = 32;
+
 const Kernel<QueryArgs, int> kQuery{
     {.file = "dsv4/query.hip", .function = "dsv4_query", .threads = kDsv4Threads},
     numbers("d", {128, 192, 512})};
-const Kernel<KeyArgs> kKey{{.file = "dsv4/key.hip", .function = "dsv4_key", .threads = kDsv4Threads}};
+const Kernel<KeyArgs, int> kKey{{.file = "dsv4/key.hip", .function = "dsv4_key", .threads = kDsv4Threads},
+                                numbers("columns", {kFewColumns, kKeyColumns})};
 const Kernel<IndexerArgs, Fp8Format, int> kIndexer{
     {.file = "dsv4/indexer.hip", .function = "dsv4_indexer", .threads = kDsv4Threads},
     fp8_formats(),
-    numbers("run", {kShortIndexerRun, kLongIndexerRun})};
+    numbers("columns", {kFewColumns, kIndexerColumns})};
 
-// Up to here short runs leave each SIMD with one or two waves.
-constexpr int64_t kFewHeadsPerComputeUnit = 16;
+int columns_per_lane(const Call& call, const Tensor& input, int usual) {
+  constexpr int64_t kFewThreadsPerComputeUnit = 256;
+  return input.elements() / kFewColumns <= kFewThreadsPerComputeUnit * call.device().compute_units()
+             ? kFewColumns
+             : usual;
+}
 
 // Positions and slots are int32, so no larger count can matter; and a negative one, read as unsigned, is
 // beyond it.
@@ -99,19 +108,20 @@ void k_norm_rope_flashmla(Call& call, const Tensor& kv, const Tensor& kv_weight,
       .aligned(kPackBytes)
       .writable();
 
-  for_each_row_span(tokens, kKeyLanes, [&](int64_t first, int64_t span) {
-    kKey.variant().launch(call, {.blocks = ceil_div(span * kKeyLanes, kDsv4Threads)},
-                          {.input = kv.as<BF16>() + first * kv.stride(0),
-                           .weight = kv_weight.as<BF16>(),
-                           .token_slots = out_loc.as<i32>() + first,
-                           .cache = kvcache.as<u8>(),
-                           .token_stride = kv.stride(0),
-                           .page_stride = kvcache.stride(0),
-                           .table = from_token(table, first),
-                           .tokens = static_cast<u32>(span),
-                           .slots = index_limit(pages * page_size),
-                           .log2_page_size = static_cast<u32>(std::countr_zero<u64>(page_size)),
-                           .eps = static_cast<float>(eps)});
+  const int columns = columns_per_lane(call, kv, kKeyColumns), lanes = kKeyWidth / columns;
+  for_each_row_span(tokens, lanes, [&](int64_t first, int64_t span) {
+    kKey.variant(columns).launch(call, {.blocks = ceil_div(span * lanes, kDsv4Threads)},
+                                 {.input = kv.as<BF16>() + first * kv.stride(0),
+                                  .weight = kv_weight.as<BF16>(),
+                                  .token_slots = out_loc.as<i32>() + first,
+                                  .cache = kvcache.as<u8>(),
+                                  .token_stride = kv.stride(0),
+                                  .page_stride = kvcache.stride(0),
+                                  .table = from_token(table, first),
+                                  .tokens = static_cast<u32>(span),
+                                  .slots = index_limit(pages * page_size),
+                                  .log2_page_size = static_cast<u32>(std::countr_zero<u64>(page_size)),
+                                  .eps = static_cast<float>(eps)});
   });
 }
 
@@ -139,12 +149,11 @@ void q_indexer_rope_hadamard_quant(Call& call, const Tensor& q_input, const Tens
   call.expect("weights_out", weights_out).of(DType::kFloat32).shape({tokens, heads, 1}).contiguous();
   const RotationTable table = check_table(call, freqs_cis, positions, tokens);
 
-  const bool few = tokens * heads <= kFewHeadsPerComputeUnit * call.device().compute_units();
-  const int run = few ? kShortIndexerRun : kLongIndexerRun;
-  for_each_row_span(tokens, heads * indexer_lanes(run), [&](int64_t first, int64_t span) {
+  const int columns = columns_per_lane(call, q_input, kIndexerColumns), lanes = kIndexerWidth / columns;
+  for_each_row_span(tokens, heads * lanes, [&](int64_t first, int64_t span) {
     const int64_t first_head = first * heads;
-    kIndexer.variant(fp8_format_of(q_fp8.dtype, call.target()), run)
-        .launch(call, {.blocks = ceil_div(span * heads * indexer_lanes(run), kDsv4Threads)},
+    kIndexer.variant(fp8_format_of(q_fp8.dtype, call.target()), columns)
+        .launch(call, {.blocks = ceil_div(span * heads * lanes, kDsv4Threads)},
                 {.input = q_input.as<BF16>() + first_head * kIndexerWidth,
                  .weight = weight.as<BF16>() + first_head,
                  .codes = q_fp8.as<u8>() + first_head * kIndexerWidth,

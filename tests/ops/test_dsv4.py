@@ -15,6 +15,13 @@ def rng(seed):
     return random.Random(seed)
 
 
+@pytest.fixture(params=[304, 1], ids=["small", "large"])
+def small_or_large(request, device):
+    """A call counts as small or large by the size of the GPU."""
+    with posing_as(device, compute_units=request.param):
+        yield
+
+
 def tables(tokens, device):
     """The frequencies and positions for the operator, and in float64 for the reference."""
     freqs, positions = make_freqs(), make_positions(tokens)
@@ -40,8 +47,9 @@ def test_queries_with_random_layouts_agree_with_pytorch(device, rng, width):
     torch.testing.assert_close(out.read(), reference.query(q, *exact_table, 1e-3).bfloat16())
 
 
+@pytest.mark.usefixtures("small_or_large")
 def test_keys_with_random_layouts_agree_with_pytorch(device, rng):
-    tokens, page_size = rng.randint(1, 30), 2 ** rng.randrange(9)
+    tokens, page_size = rng.randint(5, 30), 2 ** rng.randrange(9)
     pages = tokens // page_size + 2
     kv, weight, slots = spread(tokens, 512), make_weight(), torch.randperm(pages * page_size)[:tokens].int()
     source = Guarded(kv, device, [512 + 8 * rng.randrange(4), 1])
@@ -60,12 +68,11 @@ def test_keys_with_random_layouts_agree_with_pytorch(device, rng):
 
 
 @pytest.mark.parametrize("fp8", [OCP, FNUZ], ids=str)
-@pytest.mark.parametrize("compute_units", [1, 304])
-def test_indexers_of_random_shapes_agree_with_pytorch(device, rng, fp8, compute_units):
+@pytest.mark.usefixtures("small_or_large")
+def test_indexers_of_random_shapes_agree_with_pytorch(device, rng, fp8):
     q = spread(rng.randint(3, 9), rng.randint(6, 20), 128)
     table, exact_table = tables(len(q), device)
-    with posing_as(device, compute_units):
-        codes, scales = run_indexer(q, fp8, table)
+    codes, scales = run_indexer(q, fp8, table)
     want, want_scales = reference.indexer(q, *exact_table, fp8)
     reference.assert_rounded_to_fp8(codes.view(fp8).float(), want)
     torch.testing.assert_close(scales, want_scales.float(), rtol=4e-6, atol=0)
