@@ -7,7 +7,27 @@
 
 namespace sglk {
 
-// The steps are apart so that other work can hide their latency. Every thread takes each of them.
+// This thread's part of the sum of the lengths before `request`. The first round is nearly always the only
+// one, and stands outside the loop so that it is in flight together with the caller's own loads.
+template <class Count>
+SGLK_DEVICE Count share_of_lengths(const i64* lengths, u32 request, u32 threads) {
+  Count share = 0;
+  u32 earlier = thread_index();
+  const auto add_round = [&] {
+#pragma unroll
+    for (int i = 0; i < kLengthsInFlight; ++i, earlier += threads) {
+      const Count length = load(lengths + minimum(earlier, request));
+      share += earlier < request ? length : 0;
+    }
+  };
+  add_round();
+#pragma unroll 1
+  while (earlier < request) add_round();
+  return share;
+}
+
+// For workgroups that hold several trees. The steps are apart so that other work can hide their latency.
+// Every thread takes each of them.
 template <class Count>
 class EarlierLengths {
  public:
@@ -16,22 +36,9 @@ class EarlierLengths {
     Count inside_block;
   };
 
-  // The host sizes workgroups so that the first round is nearly always the only one.
-  SGLK_DEVICE void load_share(const BuildTreeArgs& args) {
-    const u32 first_request = block_index() * args.forest.requests_per_team;
-    u32 request = thread_index();
-#pragma unroll
-    for (int i = 0; i < kLengthsInFlight; ++i, request += args.threads) {
-      const Count length = load(args.lengths + minimum(request, first_request));
-      share_ += request < first_request ? length : 0;
-    }
-#pragma unroll 1
-    for (; request < first_request; request += args.threads) share_ += load(args.lengths + request);
-  }
-
-  SGLK_DEVICE void publish(const Seat& seat, Count length, WaveSums* lds) {
+  SGLK_DEVICE void publish(const Seat& seat, Count length, Count share, WaveSums* lds) {
     const Count up_to_here = wave_inclusive_sum(seat.node == 0 ? length : Count{0});
-    const Count before_block = wave_reduce(share_, Sum{});
+    const Count before_block = wave_reduce(share, Sum{});
     if (lane_index() == kWaveSize - 1) lds[wave_index()] = {before_block, up_to_here};
     inside_wave_ = up_to_here - length;
   }
@@ -44,7 +51,6 @@ class EarlierLengths {
   }
 
  private:
-  Count share_ = 0;
   Count inside_wave_ = 0;
 };
 

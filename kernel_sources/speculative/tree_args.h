@@ -63,11 +63,14 @@ struct BuildTreeArgs {
   u32 threads;
 };
 
+constexpr int kCellsInFlight = 8;
+
 struct ReconstructTreeArgs {
   const u8* mask;
   const i64* lengths;
   TreeTables out;
-  Forest forest;
+  Divisor nodes;
+  u32 threads;
 };
 
 // Waves in a workgroup that verifies trees no larger than a wave.
@@ -91,9 +94,10 @@ struct VerifyTreeArgs {
 struct VerifiedNode {
   i64 candidate;
   u32 next_sibling;
-  u32 successor;
   u32 row;
   i32 target;
+  u32 successor;
+  u32 leaps[2];  // where some power of two of steps leads; rounds read one and write the other
 };
 
 }  // namespace sglk

@@ -90,28 +90,34 @@ SGLK_DEVICE void verify_large_tree(const VerifyTreeArgs& args) {
   const u32 nodes = args.forest.nodes.value();
   VerifiedNode* tree = dynamic_lds<VerifiedNode>();
   DraftNode own = load_node(args, seat);
-  tree[thread_index()] = {own.candidate, own.next_sibling, seat.node, own.row, 0};
+  VerifiedNode& mine = tree[thread_index()];
+  mine = {own.candidate, own.next_sibling, own.row, static_cast<i32>(own.target), own.first_child};
   block_barrier();
 
   if (seat.taken && own.row != seat.row) own.target = load_true_target(args, own);
-  tree[thread_index()].target = static_cast<i32>(own.target);
+  u32 child = own.first_child;
 #pragma unroll 1
-  for (u32 child = own.first_child, tries = 0; child < nodes && tries < nodes; ++tries) {
-    if (tree[child].candidate == own.target) {
-      tree[seat.node].successor = child;
-      break;
-    }
+  for (u32 tries = 0; child < nodes && tree[child].candidate != own.target && tries < nodes; ++tries) {
     child = tree[child].next_sibling;
+  }
+  u32 leap = child < nodes ? child : thread_index();
+  mine.target = static_cast<i32>(own.target);
+  mine.successor = leap;
+
+  // Each thread follows the path to the step before its own, to see whether it goes on from there.
+  u32 before = 0;
+#pragma unroll 1
+  for (u32 steps = 1, side = 0; steps < args.most_accepted; steps *= 2, side ^= 1) {
+    mine.leaps[side] = leap;
+    block_barrier();
+    const u32 further = tree[before].leaps[side];
+    leap = tree[leap].leaps[side];
+    if (((seat.node - 1) & steps) != 0) before = further;
   }
   block_barrier();
 
-  if (!seat.taken || seat.node > args.most_accepted) return;
-  u32 reached = 0;
-#pragma unroll 1
-  for (u32 step = 0; step < seat.node; ++step) {
-    if (tree[reached].successor == reached) return;
-    reached = tree[reached].successor;
-  }
+  const u32 reached = seat.node == 0 ? 0 : tree[before].successor;
+  if (!seat.taken || seat.node > args.most_accepted || (seat.node > 0 && reached == before)) return;
   const bool stops = tree[reached].successor == reached || seat.node == args.most_accepted;
   accept(args, seat, tree[reached].row, tree[reached].target, stops);
 }

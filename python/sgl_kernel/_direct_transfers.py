@@ -2,12 +2,10 @@
 
 from collections.abc import Callable
 
-import torch
 from torch import Tensor
 
+from sgl_kernel._operators import define_operator
 from sglk._loader import runtime
-
-_library = torch.library.Library("sgl_kernel", "FRAGMENT")
 
 
 def _define(schema: str, copy: Callable[..., None]) -> None:
@@ -20,9 +18,7 @@ def _define(schema: str, copy: Callable[..., None]) -> None:
     ) -> None:
         copy(sources, destinations, src_indices.cpu(), dst_indices.cpu(), *scalars)
 
-    name = _library.define(schema)
-    for dispatch_key in ("CUDA", "CPU"):
-        _library.impl(name, body, dispatch_key)
+    define_operator(schema, body)
 
 
 _define(

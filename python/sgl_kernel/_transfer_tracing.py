@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 
 import sgl_kernel._direct_transfers  # noqa: F401  (defines operators)
-from sgl_kernel._operators import ops
+from sgl_kernel._operators import define_operator, ops
 
 with torch.inference_mode(False):
     _ORDER = torch.zeros(1, device="cpu")
@@ -46,14 +46,13 @@ def _transfer_in_order(
     _call(name, sources, destinations, src_indices, dst_indices, *scalars)
 
 
-_library = torch.library.Library("sglk", "FRAGMENT")
-_library.define(
+define_operator(
     "_transfer_in_order(Tensor(a!) order, str name, Tensor[] sources, Tensor(b!)[] gpu_destinations, "
     "Tensor[] host_destinations, bool[] is_on_host, Tensor src_indices, Tensor dst_indices, "
-    "SymInt[] scalars) -> ()"
+    "SymInt[] scalars) -> ()",
+    _transfer_in_order,
+    namespace="sglk",
 )
-for _dispatch_key in ("CUDA", "CPU"):
-    _library.impl("_transfer_in_order", _transfer_in_order, _dispatch_key)
 
 
 def _find_host_pools(pools: list[Tensor], indices: Tensor) -> list[bool]:

@@ -25,3 +25,8 @@ def get_cutlass_w4a8_moe_mm_data(*args: object, **kwargs: object) -> NoReturn:
 def moe_sum(*args: object, **kwargs: object) -> NoReturn:
     """Not available on ROCm, where SGLang does not call it."""
     _refuse("moe_sum")
+
+
+def transfer_embedding_ranges_direct(*args: object, **kwargs: object) -> NoReturn:
+    """Not available on ROCm, where SGLang finds no such operator and copies the ranges itself."""
+    _refuse("transfer_embedding_ranges_direct")

@@ -6,12 +6,12 @@ Each copies slot `src_indices[i]` to slot `dst_indices[i]` on the current stream
 """
 
 import os
-from typing import NoReturn
 
 from torch import Tensor
 
 from sgl_kernel._operators import ops
 from sgl_kernel._transfer_tracing import transfer
+from sgl_kernel._unavailable import transfer_embedding_ranges_direct
 
 __all__ = [
     "get_device_accessible_ptr",
@@ -264,8 +264,3 @@ def transfer_kv_all_layer_direct_lf_pf(
 ) -> None:
     """Store whole pages of every layer, keys before values, in `[pages, layers, page_size, ...]` pools."""
     transfer("transfer_kv_all_layer_direct_lf_pf", src_ptrs, dst_ptrs, src_indices, dst_indices, [page_size])
-
-
-def transfer_embedding_ranges_direct(*args: object, **kwargs: object) -> NoReturn:
-    """Only here to be imported: SGLang sees that it has no operator, and copies the ranges itself."""
-    raise NotImplementedError("transfer_embedding_ranges_direct has no ROCm kernel")

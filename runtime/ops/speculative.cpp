@@ -11,19 +11,30 @@ namespace {
 constexpr int kWidestWave = 64;
 constexpr int kFewestBandRows = 8;
 
+// In a larger batch, a wave alone takes too long to add up the lengths before its own.
+constexpr int64_t kMostLengthsPerLane = int64_t{3} * kLengthsInFlight;
+
 template <class Node>
 int lds_of_largest_tree(const Target& /*target*/) {
   return kMostTreeNodes * sizeof(Node);
 }
 
-const Kernel<BuildTreeArgs, MaskMode, DType> kBuildTree{
-    {.file = "speculative/build_tree.hip",
-     .function = "build_tree",
+Axis<MaskMode> mask_modes() {
+  return choices<MaskMode>(
+      {{MaskMode::kFull, "full"}, {MaskMode::kTreeOnly, "tree_only"}, {MaskMode::kPacked, "packed"}});
+}
+
+const Kernel<BuildTreeArgs, MaskMode> kBuildSmallTree{
+    {.file = "speculative/build_small_tree.hip", .function = "build_small_tree", .threads = kWidestWave},
+    mask_modes()};
+
+const Kernel<BuildTreeArgs, MaskMode, DType> kBuildTrees{
+    {.file = "speculative/build_trees.hip",
+     .function = "build_trees",
      .threads = kMostTreeNodes,
      .exists = [](MaskMode mode, DType count) { return mode == MaskMode::kFull || count == DType::kUInt32; },
      .dynamic_lds_limit = lds_of_largest_tree<LinkedNode>},
-    choices<MaskMode>(
-        {{MaskMode::kFull, "full"}, {MaskMode::kTreeOnly, "tree_only"}, {MaskMode::kPacked, "packed"}}),
+    mask_modes(),
     {{DType::kUInt32, "", "sglk::u32"}, {DType::kUInt64, "long", "sglk::u64"}}};
 
 const Kernel<ReconstructTreeArgs> kReconstructTree{{.file = "speculative/reconstruct_tree.hip",
@@ -87,6 +98,29 @@ void expect_mask(Call& call, const Tensor& tree_mask, MaskMode mode, int64_t req
   mask.of(kWords[bytes / 2]).contiguous().at_least(requests * nodes).aligned(bytes);
 }
 
+void launch_builder(Call& call, MaskMode mode, BuildTreeArgs args) {
+  const int64_t requests = args.forest.requests, nodes = args.forest.nodes.value();
+  const int wave_size = call.target().wave_size;
+  const bool long_lengths =
+      mode == MaskMode::kFull && args.mask_bytes / nodes > std::numeric_limits<u32>::max();
+  if (std::max<int64_t>(nodes, args.groups) <= wave_size && requests <= kMostLengthsPerLane * wave_size &&
+      !long_lengths) {
+    kBuildSmallTree.variant(mode).launch(call, {.blocks = requests, .threads = wave_size}, args);
+    return;
+  }
+
+  // Small workgroups finish soonest, but must be able to load all earlier lengths at once.
+  const int64_t members = std::clamp<int64_t>(requests / kLengthsInFlight, kWidestWave, kMostTreeNodes);
+  args.forest = forest_for(requests, nodes, members);
+  LaunchShape shape = shape_for<LinkedNode>(call, args.forest);
+  args.threads = shape.threads;
+  // Bands are as narrow as there are idle compute units to take them.
+  const int64_t bands = mode == MaskMode::kPacked ? 1 : ceil_div(call.device().compute_units(), shape.blocks);
+  args.band_rows = std::clamp<int64_t>(ceil_div(nodes, bands), kFewestBandRows, kMostBandRows);
+  shape.blocks_y = ceil_div(nodes, args.band_rows);
+  kBuildTrees.variant(mode, long_lengths ? DType::kUInt64 : DType::kUInt32).launch(call, shape, args);
+}
+
 void build_tree_kernel_efficient(Call& call, const Tensor& parent_list, const Tensor& selected_index,
                                  const Tensor& verified_seq_len, const Tensor& tree_mask,
                                  const Tensor& positions, const Tensor& retrive_index,
@@ -112,33 +146,18 @@ void build_tree_kernel_efficient(Call& call, const Tensor& parent_list, const Te
                                        retrive_next_sibling);
   if (requests == 0) return;
 
-  // Small workgroups finish soonest, but must be able to load all earlier lengths at once.
-  const int64_t members = std::clamp<int64_t>(requests / kLengthsInFlight, kWidestWave, kMostTreeNodes);
-  const Forest forest = forest_for(requests, nodes, members);
-  LaunchShape shape = shape_for<LinkedNode>(call, forest);
-  // Bands are as narrow as there are idle compute units to take them.
-  const int64_t spare_bands =
-      mode == MaskMode::kPacked ? 1 : ceil_div(call.device().compute_units(), shape.blocks);
-  const int64_t band_rows = std::clamp<int64_t>(ceil_div(nodes, spare_bands), kFewestBandRows, kMostBandRows);
-  shape.blocks_y = ceil_div(nodes, band_rows);
-
-  const bool long_lengths =
-      mode == MaskMode::kFull && tree_mask.bytes() / nodes > std::numeric_limits<u32>::max();
-  kBuildTree.variant(mode, long_lengths ? DType::kUInt64 : DType::kUInt32)
-      .launch(call, shape,
-              {.selected = selected_index.as<i64>(),
-               .group_parents = parent_list.as<i64>(),
-               .lengths = verified_seq_len.as<i64>(),
-               .mask = tree_mask.as<u8>(),
-               .out = out,
-               .selected_stride = selected_index.stride(0),
-               .group_parents_stride = lists_parents ? parent_list.stride(0) : 0,
-               .mask_bytes = static_cast<u64>(tree_mask.bytes()),
-               .forest = forest,
-               .group_size = Divisor(topk),
-               .groups = static_cast<u32>(groups),
-               .band_rows = static_cast<u32>(band_rows),
-               .threads = static_cast<u32>(shape.threads)});
+  launch_builder(call, mode,
+                 {.selected = selected_index.as<i64>(),
+                  .group_parents = parent_list.as<i64>(),
+                  .lengths = verified_seq_len.as<i64>(),
+                  .mask = tree_mask.as<u8>(),
+                  .out = out,
+                  .selected_stride = selected_index.stride(0),
+                  .group_parents_stride = lists_parents ? parent_list.stride(0) : 0,
+                  .mask_bytes = static_cast<u64>(tree_mask.bytes()),
+                  .forest = forest_for(requests, nodes, 1),
+                  .group_size = Divisor(topk),
+                  .groups = static_cast<u32>(groups)});
 }
 
 void reconstruct_indices_from_tree_mask(Call& call, const Tensor& tree_mask, const Tensor& verified_seq_len,
@@ -152,10 +171,16 @@ void reconstruct_indices_from_tree_mask(Call& call, const Tensor& tree_mask, con
                                        retrive_next_sibling);
   if (requests == 0) return;
 
-  const Forest forest = forest_for(requests, nodes, kWidestWave);
+  const int64_t readers = std::clamp<int64_t>(2 * nodes * nodes / kCellsInFlight, nodes, kMostTreeNodes);
+  const int threads = round_up(readers, call.target().wave_size);
   kReconstructTree.variant().launch(
-      call, shape_for<LinkedNode>(call, forest),
-      {.mask = tree_mask.as<u8>(), .lengths = verified_seq_len.as<i64>(), .out = out, .forest = forest});
+      call,
+      {.blocks = requests, .threads = threads, .lds_bytes = static_cast<int>(nodes * sizeof(LinkedNode))},
+      {.mask = tree_mask.as<u8>(),
+       .lengths = verified_seq_len.as<i64>(),
+       .out = out,
+       .nodes = Divisor(nodes),
+       .threads = static_cast<u32>(threads)});
 }
 
 void verify_tree_greedy(Call& call, const Tensor& predicts, const Tensor& accept_index,

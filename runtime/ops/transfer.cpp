@@ -54,11 +54,14 @@ void check_scalars(const Transfer& transfer) {
 }
 
 // The address of the table, or of the pool's first layer.
-const u8* expect_start(Call& call, const Transfer& transfer, PoolKind kind, NamedTensor argument) {
+const u8* expect_start(Call& call, const Transfer& transfer, const Pool& pool, NamedTensor argument) {
   const auto [name, tensor] = argument;
   if (!tensor) return nullptr;
-  if (kind == PoolKind::kLayerTable) {
-    call.expect(name, *tensor).of({DType::kUInt64, DType::kInt64}).shape({transfer.num_layers}).contiguous();
+  if (pool.kind == PoolKind::kLayerTable) {
+    const Expectation table = call.expect(name, *tensor);
+    table.of({DType::kUInt64, DType::kInt64}).contiguous().at_least(transfer.num_layers);
+    // A host pool may have more layers than are stored in it.
+    if (&pool == &transfer.from) table.shape({transfer.num_layers});
     return tensor->as<u8>();
   }
   const auto* start = static_cast<const u8*>(device_address(call, name, *tensor));
@@ -80,7 +83,7 @@ PoolLayout expect_pool(Call& call, const Transfer& transfer, const Pool& pool, c
     layout.head_gap = transfer.page_size * layout.slot_bytes - layout.layer_bytes;
   }
   const auto first_layer = [&](NamedTensor argument) {
-    const u8* start = expect_start(call, transfer, pool.kind, argument);
+    const u8* start = expect_start(call, transfer, pool, argument);
     return start ? start + transfer.layer_id * layout.layer_bytes : nullptr;
   };
   layout.keys = first_layer(pool.keys);

@@ -48,6 +48,10 @@ def host_zeros(device, *shape):
     return torch.zeros(shape, dtype=torch.uint8, pin_memory=device.type == "cuda")
 
 
+def table_of(layers, device):
+    return torch.tensor([layer.data_ptr() for layer in layers], dtype=torch.uint64, device=device)
+
+
 def wait(device):
     if device.type == "cuda":
         torch.cuda.synchronize()
@@ -90,9 +94,17 @@ def test_one_misaligned_layer_at_the_end_of_a_long_table(device):
     layers, indices = 70, torch.arange(2, device=device)
     memory, pool = random_bytes(layers, 80, device=device), host_zeros(device, 2, layers, 32)
     buffers = [*memory[:-1, :64], memory[-1, 8:72]]
-    table = torch.tensor([buffer.data_ptr() for buffer in buffers], dtype=torch.uint64, device=device)
+    table = table_of(buffers, device)
     kvcacheio.transfer_kv_all_layer_mla_lf_pf(table, pool, indices, indices, 32, layers * 32, layers)
     assert torch.stack(buffers).cpu().view(layers, 2, 32).equal(pool.transpose(0, 1))
+
+
+def test_a_destination_table_may_have_spare_layers(device):
+    source, destination = random_bytes(2, 3, 4, 16, device=device)
+    want, indices = torch.cat([source[:2], destination[2:]]), torch.arange(4, device=device)
+    tables = [table_of(layers, device) for layers in (source[:2], destination)]
+    kvcacheio.transfer_kv_all_layer_mla(*tables, indices, indices, 16, 2)
+    assert destination.equal(want)
 
 
 @pytest.mark.parametrize("name", ["per_layer_mla", "per_layer_ph_lf", "direct"])
@@ -242,6 +254,20 @@ def test_a_graph_replays_on_new_indices(device, name):
 @pytest.mark.parametrize("name", TO_POOLS)
 def test_transfers_to_pools_compile_whole(device, name):
     check(lambda wrapper, *arguments: compiled(wrapper, fullgraph=True)(*arguments), device, name)
+
+
+@pytest.mark.parametrize("dynamic", [False, True], ids=["static", "dynamic"])
+def test_compiling_keeps_writes_to_pools_that_share_an_allocation(device, dynamic):
+    cache, slots = random_bytes(2, 8, 16, device=device), torch.arange(4, device=device)
+    want = cache[:, :4].repeat(1, 2, 1)
+
+    def duplicate(keys, values):
+        kvcacheio.transfer_kv_per_layer(keys, keys, values, values, slots[:2], slots[:2] + 4, 16)
+        kvcacheio.transfer_kv_direct([keys, values], [keys, values], slots[2:], slots[2:] + 4, 1)
+        return keys ^ values
+
+    assert compiled(duplicate, fullgraph=True, dynamic=dynamic)(*cache).equal(want[0] ^ want[1])
+    assert cache.equal(want)
 
 
 @pytest.mark.parametrize("name", TO_TABLES)

@@ -108,28 +108,48 @@ def test_random_drafts_agree_with_pytorch(device, seed, mode, order):
             check(Build(device, mode, rng.randint(1, 40), topk, depth, nodes, change, rng))
 
 
+# Few enough groups of siblings for one wave, or too many for any.
+BUILDERS = pytest.mark.parametrize("depth", [6, 30], ids=["wave", "workgroup"])
+
+
+@MODES
+@BUILDERS
+def test_each_builder_takes_every_size_of_packed_row(device, mode, depth):
+    for nodes in (1, 8, 9, 16, 17, 32):
+        check(Build(device, mode, 3, 3, depth, nodes))
+
+
 @pytest.mark.parametrize(
     "requests, topk, depth, nodes",
-    [(1, 16, 6, 1024), (2, 1, 129, 130), (700, 1, 3, 4), (5200, 1, 1, 2), (300, 8, 3, 65)],
-    ids=["largest-tree", "long-chain", "large-batch", "more-lengths-than-one-round", "many-large-trees"],
+    [
+        pytest.param(1, 16, 6, 1024, id="largest-tree"),
+        pytest.param(2, 1, 31, 32, id="chain-of-32"),
+        pytest.param(2, 1, 63, 64, id="chain-of-64"),
+        pytest.param(2, 1, 129, 130, id="chain-of-130"),
+        pytest.param(300, 1, 3, 4, id="many-waves"),
+        pytest.param(5200, 1, 1, 2, id="many-trees-to-a-workgroup"),
+        pytest.param(300, 8, 3, 65, id="many-workgroups"),
+    ],
 )
 def test_extreme_sizes(device, requests, topk, depth, nodes):
     check(Build(device, FULL, requests, topk, depth, nodes))
 
 
 @MODES
-def test_orphans_keep_their_descendants(device, seed, mode):
+@BUILDERS
+def test_orphans_keep_their_descendants(device, seed, mode, depth):
     def lose_parents(parent_list, selected):
         strangers = torch.tensor([-1, 1000, 1 << 32, -(1 << 32)])[torch.randint(4, parent_list.shape)]
         return torch.where(torch.rand(parent_list.shape) < 0.4, strangers, parent_list), selected
 
-    check(Build(device, mode, 20, 3, 6, 24, lose_parents))
+    check(Build(device, mode, 20, 3, depth, 24, lose_parents))
 
 
 @MODES
+@BUILDERS
 @pytest.mark.parametrize("fault", ["cycle", "own-parent", "group-too-high", "negative", "repeats"])
-def test_a_malformed_draft_ends_and_spares_the_others(device, mode, fault):
-    case = Build(device, mode, 3, 1, 7, 8)
+def test_a_malformed_draft_ends_and_spares_the_others(device, mode, depth, fault):
+    case = Build(device, mode, 3, 1, 3 * depth, 8)
     parent_list, selected, _ = (table[1] for table in case.inputs)
     if fault in ("cycle", "own-parent"):
         parent_list[2] = 5 if fault == "cycle" else 2
@@ -141,9 +161,10 @@ def test_a_malformed_draft_ends_and_spares_the_others(device, mode, fault):
         assert got[:tree].equal(want.flatten()[:tree]) and got[-tree:].equal(want.flatten()[-tree:])
 
 
+@BUILDERS
 @pytest.mark.parametrize("length", [31, 1 << 33, -9])
-def test_lengths_that_a_full_mask_cannot_hold_write_nothing_outside_it(device, length):
-    case = Build(device, FULL, 3, 2, 3, 5)
+def test_lengths_that_a_full_mask_cannot_hold_write_nothing_outside_it(device, depth, length):
+    case = Build(device, FULL, 3, 3, depth, 5)
     case.inputs[2][1] = length
     case.function(*case.arguments)
     assert case.outputs[0].read()[:25].equal(case.want[0][:25])

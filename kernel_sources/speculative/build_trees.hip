@@ -2,6 +2,7 @@
 // column of the mask, so that neighbouring lanes write neighbouring bytes. The rows are shared out in bands
 // along the grid's y, and each band's workgroup links the whole tree for itself.
 #include "kernel_sources/speculative/earlier_lengths.h"
+#include "kernel_sources/speculative/mask.h"
 
 namespace sglk {
 
@@ -37,22 +38,9 @@ SGLK_DEVICE u32 climb(const LinkedNode* tree, u32 nodes, i32 node, Visit visit) 
   return depth;
 }
 
-SGLK_DEVICE void store_packed_row(u8* mask, u32 nodes, u32 row, u32 cells) {
-  const int bytes = packed_mask_bytes(nodes);
-  if (bytes == 1) store(mask + row, static_cast<u8>(cells));
-  if (bytes == 2) store(reinterpret_cast<u16*>(mask) + row, static_cast<u16>(cells));
-  if (bytes == 4) store(reinterpret_cast<u32*>(mask) + row, cells);
-}
-
-// Rows of a full mask start at any address, so cells are stored singly.
-SGLK_DEVICE void store_column(u8* top, u64 row_bytes, u32 rows, u32 cells) {
-#pragma unroll 4
-  for (u32 row = 0; row < rows; ++row, top += row_bytes) store(top, static_cast<u8>(cells >> row & 1));
-}
-
 // `Count` holds the sum of the batch's lengths.
 template <MaskMode kMode, class Count>
-SGLK_DEVICE void build_tree(const BuildTreeArgs& args) {
+SGLK_DEVICE void build_trees(const BuildTreeArgs& args) {
   SGLK_SHARED typename EarlierLengths<Count>::WaveSums wave_sums[kMostTreeNodes / kWaveSize];
   const Seat seat = seat_of(args.forest, block_index(), thread_index());
   const u32 nodes = args.forest.nodes.value();
@@ -64,13 +52,15 @@ SGLK_DEVICE void build_tree(const BuildTreeArgs& args) {
   const i64 selected =
       load(drafted ? args.selected + seat.request * args.selected_stride + seat.node - 1 : own_length);
   const i64 length = load(own_length);
-  EarlierLengths<Count> earlier;
-  if constexpr (kMode == MaskMode::kFull) earlier.load_share(args);
+  const u32 first_request = block_index() * args.forest.requests_per_team;
+  const Count share =
+      share_of_lengths<Count>(args.lengths, kMode == MaskMode::kFull ? first_request : 0, args.threads);
   const u32 group = as_candidate(selected) / args.group_size;
   const bool has_listed_parent = drafted && group > 0 && group < args.groups;
   const i64 listed_parent = load(
       has_listed_parent ? args.group_parents + seat.request * args.group_parents_stride + group : own_length);
-  if constexpr (kMode == MaskMode::kFull) earlier.publish(seat, length, wave_sums);
+  EarlierLengths<Count> earlier;
+  if constexpr (kMode == MaskMode::kFull) earlier.publish(seat, length, share, wave_sums);
   LinkedNode own = unlinked_node();
   own.candidate = as_candidate(selected);
   tree[seat.node] = own;
@@ -99,20 +89,18 @@ SGLK_DEVICE void build_tree(const BuildTreeArgs& args) {
     });
     store_node(args.out, seat.row, length + depth, tree[seat.node].first_child,
                next_sibling(tree, seat.node, parent));
-    if constexpr (kMode == MaskMode::kPacked) store_packed_row(args.mask, nodes, seat.row, packed_cells);
+    if constexpr (kMode == MaskMode::kPacked) store_packed_row(args, seat.row, packed_cells);
   }
 
   if constexpr (kMode != MaskMode::kPacked) {
-    const u64 prefix = kMode == MaskMode::kFull ? length : 0, row_bytes = prefix + nodes;
-    const u64 start = (earlier_length + u64{seat.request} * nodes) * nodes;
-    // The host cannot see the lengths, and so whether a full mask is long enough for them.
-    const bool fits =
-        prefix < args.mask_bytes && start < args.mask_bytes && row_bytes * nodes <= args.mask_bytes - start;
+    const MaskSquare square = mask_square<kMode>(args, seat.request, length, earlier_length);
     block_barrier();
-    if (seat.taken && fits) {
-      store_column(args.mask + start + first_row * row_bytes + prefix + seat.node, row_bytes, rows,
-                   seat.node == 0 ? ~0U : tree[seat.node].seen_from);
-    }
+    if (!seat.taken || !square.fits) return;
+    const u32 column = seat.node == 0 ? ~0U : tree[seat.node].seen_from;
+    u8* cell = square.corner + first_row * square.row_bytes + seat.node;
+#pragma unroll 4
+    for (u32 row = 0; row < rows; ++row, cell += square.row_bytes)
+      store(cell, static_cast<u8>(column >> row & 1));
   }
 }
 
