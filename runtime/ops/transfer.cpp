@@ -99,7 +99,8 @@ bool allows_packs(const PoolLayout& pool) {
 void launch(Call& call, const Transfer& transfer, const PoolLayout& from, const PoolLayout& to,
             int64_t words) {
   const int wave_size = call.target().wave_size;
-  const int64_t buffers = transfer.num_layers * (transfer.from.values.tensor ? 2 : 1);
+  const bool has_values = from.values && (from.values != from.keys || to.values != to.keys);
+  const int64_t buffers = transfer.num_layers * (has_values ? 2 : 1);
   const int64_t chunks = ceil_div(words * kTransferWordBytes, kTransferDepth * wave_size * kPackBytes);
   const int64_t waves_per_block =
       std::min<int64_t>(transfer.hints.num_warps_per_block, kMostTransferThreads / wave_size);

@@ -256,6 +256,16 @@ def test_transfers_to_pools_compile_whole(device, name):
     check(lambda wrapper, *arguments: compiled(wrapper, fullgraph=True)(*arguments), device, name)
 
 
+@pytest.mark.parametrize("name", DIRECT_OPS)
+def test_compiled_transfers_refuse_uneven_lists_too(device, name):
+    def refused_then_run(wrapper, sources, destinations, *rest):
+        with pytest.raises(RuntimeError, match="tensors and"):
+            compiled(wrapper, fullgraph=True)(sources + sources[:1] * 3, destinations, *rest)
+        wrapper(sources, destinations, *rest)
+
+    check(refused_then_run, device, name)
+
+
 @pytest.mark.parametrize("dynamic", [False, True], ids=["static", "dynamic"])
 def test_compiling_keeps_writes_to_pools_that_share_an_allocation(device, dynamic):
     cache, slots = random_bytes(2, 8, 16, device=device), torch.arange(4, device=device)
@@ -268,6 +278,19 @@ def test_compiling_keeps_writes_to_pools_that_share_an_allocation(device, dynami
 
     assert compiled(duplicate, fullgraph=True, dynamic=dynamic)(*cache).equal(want[0] ^ want[1])
     assert cache.equal(want)
+
+
+def test_a_traced_call_writes_one_pool_only(device):
+    cache, slots = random_bytes(4, 8, 16, device=device), torch.arange(4, device=device)
+    written = []
+
+    def backend(graph, _):
+        calls = [node for node in graph.graph.nodes if "transfer_kv" in str(node.target)]
+        written.extend({call.args[1], call.args[3]} for call in calls)
+        return graph
+
+    torch.compile(kvcacheio.transfer_kv_per_layer, fullgraph=True, backend=backend)(*cache, slots, slots, 16)
+    assert [len(pools) for pools in written] == [1, 1]
 
 
 @pytest.mark.parametrize("name", TO_TABLES)
