@@ -1,45 +1,71 @@
-// out = f(gate) * value, or f(input) alone. Threads cover the rows end to end, so that narrow rows leave none
-// of them idle.
+// out = f(gate) * value, or f(input) alone. A thread writes one aligned pack of `out`. Threads cover the rows
+// end to end, so that narrow rows leave none of them idle.
 #include "kernel_sources/activation/activation_args.h"
 #include "kernel_sources/activation/functions.h"
-#include "kernel_sources/common/pack.h"
+#include "kernel_sources/common/unaligned.h"
 
 namespace sglk {
 
+template <Activation kActivation, class T>
+SGLK_DEVICE Pack<T> activated(const Pack<T>& gates, const Pack<T>& values) {
+  auto x = widen(gates);
+#pragma unroll
+  for (int i = 0; i < x.kSize; ++i) {
+    x[i] = activation<kActivation>(x[i]);
+    if constexpr (is_gated(kActivation)) x[i] *= widen(values)[i];
+  }
+  return narrow<T>(x);
+}
+
+// The pack at `column` may overhang its row. What it reads of the neighbouring rows is not stored.
+template <Activation kActivation, class T>
+SGLK_DEVICE void activate_unaligned(const ActivationArgs& args, T* out_row, i64 input_row, i32 column) {
+  constexpr int kSize = Pack<T>::kSize, kReach = StraddledPack<T>::kReach;
+  const T* input = static_cast<const T*>(args.input);
+  const i64 gate = input_row + column, value = gate + (is_gated(kActivation) ? args.value_offset : 0);
+
+  Pack<T> gates, values;
+  if (gate >= kReach && value + kReach <= args.last_input) {
+    const StraddledPack<T> around_gates(input + gate), around_values(input + value);
+    gates = around_gates.elements();
+    values = around_values.elements();
+  } else {  // at either end of the whole tensor
+#pragma unroll
+    for (int i = 0; i < kSize; ++i) {
+      const i64 at = input_row + minimum(maximum(column + i, 0), args.width - 1);
+      gates[i] = load(input + at);
+      values[i] = load(input + at + (value - gate));
+    }
+  }
+
+  const Pack<T> results = activated<kActivation>(gates, values);
+  if (column >= 0 && column + kSize <= args.width) {
+    store_pack(out_row + column, results);
+  } else {
+#pragma unroll
+    for (int i = 0; i < kSize; ++i) {
+      if (static_cast<u32>(column + i) < static_cast<u32>(args.width))
+        store(out_row + column + i, results[i]);
+    }
+  }
+}
+
 template <class T, Activation kActivation, bool kPacked>
 SGLK_DEVICE void activate(const ActivationArgs& args) {
-  using Item = Pack<T, kPacked ? kPackBytes / sizeof(T) : 1>;
-  constexpr int kItems = activation_items_per_thread(kPacked);
+  constexpr int kSize = Pack<T>::kSize;
   const u32 thread = block_index() * kActivationThreads + thread_index();
   if (thread >= args.threads) return;
-  const u32 row = thread / args.threads_per_row;
-  const Item* input = static_cast<const Item*>(args.input) + row * args.input_stride;
-  Item* out = static_cast<Item*>(args.out) + row * args.out_stride;
-  const auto column = [&](int i) { return thread % args.threads_per_row + i * args.threads_per_row.value(); };
+  const u32 row = thread / args.threads_per_row, column = thread % args.threads_per_row * kSize;
+  T* out_row = static_cast<T*>(args.out) + row * args.out_stride;
 
-  Item gates[kItems], values[kItems];
-#pragma unroll
-  for (int i = 0; i < kItems; ++i) {
-    const u32 within_row = i == 0 ? column(i) : minimum(column(i), args.items_per_row - 1);
-    gates[i] = load(input + within_row);
-    if constexpr (is_gated(kActivation)) values[i] = load(input + args.value_offset + within_row);
-  }
-  issue_loads();
-
-  Item results[kItems];
-#pragma unroll
-  for (int i = 0; i < kItems; ++i) {
-    auto x = widen(gates[i]);
-#pragma unroll
-    for (int j = 0; j < Item::kSize; ++j) {
-      x[j] = activation<kActivation>(x[j]);
-      if constexpr (is_gated(kActivation)) x[j] *= widen(values[i])[j];
-    }
-    results[i] = narrow<T>(x);
-  }
-#pragma unroll
-  for (int i = 0; i < kItems; ++i) {
-    if (i == 0 || column(i) < args.items_per_row) store(out + column(i), results[i]);
+  if constexpr (kPacked) {
+    const T* gate = static_cast<const T*>(args.input) + row * args.input_stride + column;
+    const Pack<T> gates = load_pack<kSize>(gate);
+    const Pack<T> values = is_gated(kActivation) ? load_pack<kSize>(gate + args.value_offset) : gates;
+    store_pack(out_row + column, activated<kActivation>(gates, values));
+  } else {
+    activate_unaligned<kActivation>(args, out_row, row * args.input_stride,
+                                    column - misalignment(out_row) / sizeof(T));
   }
 }
 

@@ -12,12 +12,7 @@ constexpr bool is_gated(Activation activation) {
 
 constexpr int kActivationThreads = 128;
 
-// An item is a pack if rows allow it, and an element if not. Either way a thread moves about as many bytes.
-constexpr int activation_items_per_thread(bool packed) {
-  return packed ? 1 : 8;
-}
-
-// Strides and offsets count items.
+// Strides and offsets count elements.
 struct ActivationArgs {
   void* out;
   const void* input;
@@ -26,7 +21,10 @@ struct ActivationArgs {
   i64 value_offset;  // from a gate to the value that it multiplies
   u32 threads;
   Divisor threads_per_row;
-  u32 items_per_row;
+
+  // Needed only where rows are not whole, aligned packs.
+  i64 last_input;  // from `input`
+  i32 width;
 };
 
 }  // namespace sglk

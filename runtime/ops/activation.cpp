@@ -21,26 +21,26 @@ void activate(Call& call, const Tensor& out, const Tensor& input) {
   call.expect("input", input).floating().flattened(rows, times(is_gated(kActivation) ? 2 : 1, width));
   call.expect("out", out).of(input.dtype).rows_like(input, width).flattened(rows, width).writable();
 
-  const int64_t row_bytes = width * input.element_bytes;
+  const int pack = kPackBytes / input.element_bytes;
   const bool packed =
-      row_bytes % kPackBytes == 0 && input.rows_are_aligned(kPackBytes) && out.rows_are_aligned(kPackBytes);
-  const int item_bytes = packed ? kPackBytes : input.element_bytes;
-  const int64_t items_per_row = row_bytes / item_bytes;
-  const int64_t out_stride = *out.flat_row_stride() * out.element_bytes / item_bytes;
-  const int64_t input_stride = *input.flat_row_stride() * input.element_bytes / item_bytes;
+      width % pack == 0 && input.rows_are_aligned(kPackBytes) && out.rows_are_aligned(kPackBytes);
+  const int64_t out_stride = *out.flat_row_stride(), input_stride = *input.flat_row_stride();
 
-  for_each_tile(rows, items_per_row, [&](const Tile& tile) {
-    const int64_t threads_per_row = ceil_div(tile.columns, activation_items_per_thread(packed));
+  for_each_tile(rows, width, [&](const Tile& tile) {
+    const int64_t threads_per_row = ceil_div(tile.columns + (packed ? 0 : pack - 1), pack);
+    const int64_t first_input = tile.first_row * input_stride + tile.first_column;
     kActivate.variant(input.dtype, kActivation, packed)
-        .launch(call, {.blocks = ceil_div(tile.rows * threads_per_row, kActivationThreads)},
-                {.out = out.as<char>() + (tile.first_row * out_stride + tile.first_column) * item_bytes,
-                 .input = input.as<char>() + (tile.first_row * input_stride + tile.first_column) * item_bytes,
-                 .out_stride = out_stride,
-                 .input_stride = input_stride,
-                 .value_offset = items_per_row,
-                 .threads = static_cast<u32>(tile.rows * threads_per_row),
-                 .threads_per_row = Divisor(threads_per_row),
-                 .items_per_row = static_cast<u32>(tile.columns)});
+        .launch(
+            call, {.blocks = ceil_div(tile.rows * threads_per_row, kActivationThreads)},
+            {.out = out.as<char>() + (tile.first_row * out_stride + tile.first_column) * out.element_bytes,
+             .input = input.as<char>() + first_input * input.element_bytes,
+             .out_stride = out_stride,
+             .input_stride = input_stride,
+             .value_offset = width,
+             .threads = static_cast<u32>(tile.rows * threads_per_row),
+             .threads_per_row = Divisor(threads_per_row),
+             .last_input = (rows - 1) * input_stride + input.size(-1) - 1 - first_input,
+             .width = static_cast<i32>(tile.columns)});
   });
 }
 

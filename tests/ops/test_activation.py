@@ -6,6 +6,7 @@ import torch
 import sgl_kernel
 from conformance.test_activation import ACTIVATIONS, assert_activation, input_width, make_input
 from sglk._selftest.activation import REFERENCES
+from support import simulator
 from support.layouts import Guarded, padded_strides
 
 FLOATS = [torch.float32, torch.float16, torch.bfloat16]
@@ -87,3 +88,14 @@ def test_bad_arguments_are_named(device, make_x, make_out, message):
 def test_none_for_a_tensor_is_named(device, ops):
     with pytest.raises(RuntimeError, match="silu_and_mul: out is None, expected a tensor"):
         ops.silu_and_mul(None, torch.zeros(4, 8, device=device))
+
+
+@pytest.mark.simulator
+@pytest.mark.parametrize("width", [1, 7, 9, 61])
+def test_unaligned_rows_read_nothing_outside_the_tensor(width):
+    """The simulator fails a launch that touches memory marked as pageable."""
+    memory = torch.randn(4096).half()
+    for start in range(64, 72):
+        x = memory[start : start + 6 * width].view(3, 2 * width)
+        with simulator.marked("sglkSimMarkPageable", memory[:start], memory[start + x.numel() :]):
+            assert_activation("silu_and_mul", sgl_kernel.silu_and_mul(x), x)

@@ -1,5 +1,4 @@
 import contextlib
-import ctypes
 import inspect
 import random
 
@@ -55,19 +54,6 @@ def table_of(layers, device):
 def wait(device):
     if device.type == "cuda":
         torch.cuda.synchronize()
-
-
-@contextlib.contextmanager
-def marked(hook, *tensors):
-    """Makes the simulator treat these tensors as a kind of host memory."""
-    library = simulator.library()
-    for tensor in tensors:
-        getattr(library, hook)(ctypes.c_void_p(tensor.data_ptr()), ctypes.c_size_t(tensor.nbytes))
-    try:
-        yield
-    finally:
-        for tensor in tensors:
-            library.sglkSimForgetHostMemory(ctypes.c_void_p(tensor.data_ptr()))
 
 
 def test_the_selftest_passes(device):
@@ -153,7 +139,7 @@ def test_direct_transfers_honour_any_strides(device, seed):
 @pytest.mark.simulator
 def test_host_pools_are_reached_at_their_device_addresses(device):
     pools, indices = random_bytes(2, 2, 8, 32), torch.arange(8)
-    with marked("sglkSimAliasHostMemory", pools):
+    with simulator.marked("sglkSimAliasHostMemory", pools):
         addresses = [kvcacheio.get_device_accessible_ptr(layer, 0) for layer in pools[1]]
         assert addresses[0] != pools[1].data_ptr() and addresses[1] - addresses[0] == 8 * 32
         kvcacheio.transfer_kv_per_layer_mla(pools[0, 0], pools[0, 1], indices, indices.flip(0), 32)
@@ -167,7 +153,7 @@ def test_host_pools_are_reached_at_their_device_addresses(device):
 def test_every_transfer_takes_pools_that_have_other_device_addresses(device, name):
     def aliased(wrapper, *arguments):
         flat = [t for argument in arguments for t in (argument if isinstance(argument, list) else [argument])]
-        with marked(
+        with simulator.marked(
             "sglkSimAliasHostMemory", *(t for t in flat if torch.is_tensor(t) and t.is_floating_point())
         ):
             wrapper(*arguments)
@@ -183,7 +169,11 @@ def test_kernels_refuse_pageable_memory(device, name):
         "dst": random_bytes(4, 8, device=device),
         name: pageable,
     }
-    with marked("sglkSimMarkPageable", pageable) if device.type == "cpu" else contextlib.nullcontext():
+    with (
+        simulator.marked("sglkSimMarkPageable", pageable)
+        if device.type == "cpu"
+        else contextlib.nullcontext()
+    ):
         with pytest.raises(RuntimeError, match=f"{name} is in pageable host memory"):
             kvcacheio.transfer_kv_per_layer_mla(
                 **pools, src_indices=indices, dst_indices=indices, item_size=8

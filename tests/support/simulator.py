@@ -1,5 +1,6 @@
 """The hooks of tools/simulator/hooks.h."""
 
+import contextlib
 import ctypes
 import functools
 from pathlib import Path
@@ -33,3 +34,15 @@ def last_launch():
     launch = Launch()
     library().sglkSimLastLaunch(ctypes.byref(launch))
     return launch
+
+
+@contextlib.contextmanager
+def marked(hook, *tensors):
+    """Makes the simulator treat these tensors as a kind of host memory."""
+    for tensor in tensors:
+        getattr(library(), hook)(ctypes.c_void_p(tensor.data_ptr()), ctypes.c_size_t(tensor.nbytes))
+    try:
+        yield
+    finally:
+        for tensor in tensors:
+            library().sglkSimForgetHostMemory(ctypes.c_void_p(tensor.data_ptr()))

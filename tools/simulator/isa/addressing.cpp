@@ -42,8 +42,11 @@ void locate_global(Wave& wave, const Instruction& instruction, i64 offset, LaneP
   compute_addresses(wave, instruction, offset, out);
   const AddressSpace& space = *wave.shared->address_space;
   if (space.is_identity()) return;
-  for_each_lane(wave.exec(),
-                [&](int lane) { out[lane] = space.translate(reinterpret_cast<u64>(out[lane])); });
+  for_each_lane(wave.exec(), [&](int lane) {
+    const u64 address = reinterpret_cast<u64>(out[lane]);
+    space.translate(address + instruction.access_bytes - 1);  // the access must also end within reach
+    out[lane] = space.translate(address);
+  });
 }
 
 void locate_flat(Wave& wave, const Instruction& instruction, i64 offset, LanePointers& out) {
