@@ -52,6 +52,6 @@ def right_or_refused(device, check):
     try:
         check()
     except RuntimeError as error:
-        assert not isinstance(error, NotImplementedError), error
-        assert "CUDA error" not in str(error) and "HIP error" not in str(error), error
+        if isinstance(error, NotImplementedError) or "CUDA error" in str(error) or "HIP error" in str(error):
+            raise
     assert_no_pending_error(device)

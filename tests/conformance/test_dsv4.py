@@ -278,20 +278,39 @@ def assert_refused(ops, device, changes):
 
 
 def test_bad_arguments_are_refused(ops, device):
-    assert_refused(ops, device, [
-        ("q", 0, torch.Tensor.half), ("q", 1, lambda t: t[:1]), ("q", 2, torch.Tensor.double),
-        ("k", 0, lambda t: t[:, :256]), ("k", 1, lambda t: t[:448]), ("k", 4, torch.Tensor.float), ("k", 7, lambda _: 3),
-        ("indexer", 0, torch.Tensor.float), ("indexer", 3, torch.Tensor.half), ("indexer", 6, torch.Tensor.float),
-    ])  # fmt: skip
+    assert_refused(
+        ops,
+        device,
+        [
+            ("q", 0, torch.Tensor.half),
+            ("q", 1, lambda t: t[:1]),
+            ("q", 2, torch.Tensor.double),
+            ("k", 0, lambda t: t[:, :256]),
+            ("k", 1, lambda t: t[:448]),
+            ("k", 4, torch.Tensor.float),
+            ("k", 7, lambda _: 3),
+            ("indexer", 0, torch.Tensor.float),
+            ("indexer", 3, torch.Tensor.half),
+            ("indexer", 6, torch.Tensor.float),
+        ],
+    )
 
 
 @pytest.mark.beyond
 def test_side_arguments_are_checked_too(ops, device):
-    assert_refused(ops, device, [
-        ("k", 1, torch.Tensor.float), ("k", 4, lambda t: t[:1]), ("k", 7, lambda _: 2),
-        ("q", 2, lambda t: t[:, :32].contiguous()), ("q", 3, lambda t: t[:1]),
-        ("indexer", 2, torch.Tensor.float), ("indexer", 3, lambda t: t[:1]),
-    ])  # fmt: skip
+    assert_refused(
+        ops,
+        device,
+        [
+            ("k", 1, torch.Tensor.float),
+            ("k", 4, lambda t: t[:1]),
+            ("k", 7, lambda _: 2),
+            ("q", 2, lambda t: t[:, :32].contiguous()),
+            ("q", 3, lambda t: t[:1]),
+            ("indexer", 2, torch.Tensor.float),
+            ("indexer", 3, lambda t: t[:1]),
+        ],
+    )
 
 
 @pytest.mark.big

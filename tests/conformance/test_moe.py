@@ -283,7 +283,7 @@ def test_gate_rejects_bad_arguments(ops, device, kind):
 def test_gate_strided_logits_are_right_or_refused(ops, device):
     logits = torch.randn(6, 96).to(device)[:, :64]
     for kind in ("softmax", "sigmoid"):
-        right_or_refused(device, lambda: check_gate(ops, device, kind, logits, 4, True))
+        right_or_refused(device, lambda kind=kind: check_gate(ops, device, kind, logits, 4, True))
 
 
 @beyond

@@ -22,7 +22,7 @@ def make_cache(rows, rot, dtype):
 
 
 def rotated(x, positions, head_size, cache, neox):
-    """Every multiplication and addition is in the tensors' own dtype, as the contract has it."""
+    """Every multiplication and addition is in the tensors' own dtype."""
     heads = x.reshape(*positions.shape, -1, head_size).clone()
     rot = cache.shape[1]
     cos, sin = cache[positions].unsqueeze(-2).chunk(2, -1)
@@ -196,7 +196,7 @@ def test_cache_wider_than_a_head_is_refused(ops, device):
 def test_model_sizes(ops, device):
     for tokens, heads, kv_heads in [(4096, 32, 8), (70000, 1, 1)]:
 
-        def views(qkv):
+        def views(qkv, heads=heads, kv_heads=kv_heads):
             return qkv.split([heads * 128, kv_heads * 128, kv_heads * 128], -1)[:2]
 
         qkv, positions = randn(tokens, (heads + 2 * kv_heads) * 128), positions_for(tokens, rows=131072)
