@@ -4,47 +4,58 @@
 
 namespace sglk {
 
-constexpr int kMostAlignThreads = 1024;
+constexpr int kAlignThreads = 512;
 
 // Ids and counts are both read this many at a time.
 constexpr int kAlignRun = 4;
 
+// Each thread looks after a few neighbouring buckets: an odd number, which keeps threads on different LDS
+// banks. One bucket is spare, for the pairs that are dropped.
+constexpr int kMostBucketsPerThread = 7;
+constexpr int kMostBuckets = kMostBucketsPerThread * kAlignThreads - 1;
+
 // The lanes that fill one bucket's padding.
 constexpr int kLanesPerGap = 16;
 
-// The (token, choice) pairs, cut into spans of equal length.
+// The (token, choice) pairs. An id belongs to bucket `id - first_id`, if there is one.
 struct Pairs {
   const void* ids;
-  i64 row_stride;  // these three are for ids that are not packed
-  i64 column_stride;
-  Divisor columns;
   u32 count;
-  u32 per_span;      // a multiple of kAlignRun
-  u32 first_bucket;  // 1 drops the id -1
+  i32 first_id;
   u32 buckets;
 };
 
-struct CountArgs {
-  Pairs pairs;
-  u32* span_counts;  // [spans / kAlignRun, buckets, kAlignRun]
-  u32 threads;
+// For ids that are not packed.
+struct IdStrides {
+  i64 row;
+  i64 column;
+  Divisor columns;
 };
 
+struct Blocks {
+  i32* sorted;
+  i32* experts;
+  i32* total;
+  Divisor size;
+  u32 padded_slots;  // all of `sorted`, or none
+};
+
+// The first `placers` workgroups take `share` pairs each. Any others write the padding.
 struct AlignArgs {
   Pairs pairs;
-  i32* sorted;
-  i32* block_experts;
-  i32* total;
-  const u32* span_counts;  // null if there is one span
-  u32 span_count_runs;     // how many runs those make
-  Divisor buckets;
-  Divisor block_size;
-  u32 slots;            // in `sorted`
-  u32 pairs_per_share;  // a multiple of kAlignRun
-  u32 shares_per_span;  // the grid's width
-  u32 threads;
-  u32 grid_threads;
-  bool pad;
+  u32 share;  // a multiple of kAlignRun
+  u32 placers;
+  u32 padding_threads;
+  Blocks blocks;
+  u32* share_counts;  // [placers / kAlignRun, buckets, kAlignRun]; only for long inputs
+  IdStrides strides;
+};
+
+struct AlignWaveArgs {
+  Pairs pairs;
+  u32 slots_per_wave;
+  Blocks blocks;
+  IdStrides strides;
 };
 
 }  // namespace sglk

@@ -10,76 +10,69 @@ namespace sglk {
 // Stands for the pairs past the end of a range. It has no bucket.
 constexpr int kNoId = -2;
 
-template <class Id>
-SGLK_DEVICE bool has_bucket(Id id, const Pairs& pairs) {
-  return id >= static_cast<i32>(pairs.first_bucket) - 1 && id < static_cast<i32>(pairs.buckets) - 1;
+// An id that has none gets the spare one, `pairs.buckets`.
+SGLK_DEVICE u32 bucket_of(i32 id, const Pairs& pairs) {
+  return minimum(static_cast<u32>(id) - pairs.first_id, pairs.buckets);
+}
+SGLK_DEVICE u32 bucket_of(i64 id, const Pairs& pairs) {
+  return static_cast<u32>(minimum(static_cast<u64>(id) - pairs.first_id, u64{pairs.buckets}));
 }
 
-template <class Id>
-SGLK_DEVICE u32 bucket_of(Id id) {
-  return static_cast<u32>(id) + 1;
-}
-
-template <class Id, bool kPacked>
-SGLK_DEVICE Id load_id(const Pairs& pairs, u32 pair, u32 end) {
-  if (pair >= end) return kNoId;
+template <class Id, bool kPacked, class Args>
+SGLK_DEVICE Id load_id(const Args& args, u32 pair, u32 end) {
+  const IdStrides& strides = args.strides;
   const i64 offset =
-      kPacked ? pair : pair / pairs.columns * pairs.row_stride + pair % pairs.columns * pairs.column_stride;
-  return load(static_cast<const Id*>(pairs.ids) + offset);
+      kPacked ? pair : pair / strides.columns * strides.row + pair % strides.columns * strides.column;
+  return pair < end ? load(static_cast<const Id*>(args.pairs.ids) + offset) : kNoId;
 }
 
 template <class Id, bool kPacked>
-SGLK_DEVICE Pack<Id, kAlignRun> load_ids(const Pairs& pairs, u32 first, u32 end) {
+SGLK_DEVICE Pack<Id, kAlignRun> load_ids(const AlignArgs& args, u32 first, u32 end) {
   if (kPacked && first + kAlignRun <= end) {
     constexpr int kPerPack = Pack<Id>::kSize;
     Pack<Id> packs[kAlignRun / kPerPack];
 #pragma unroll
     for (int i = 0; i < kAlignRun / kPerPack; ++i) {
-      packs[i] = load_pack<kPerPack>(static_cast<const Id*>(pairs.ids) + first + i * kPerPack);
+      packs[i] = load_pack<kPerPack>(static_cast<const Id*>(args.pairs.ids) + first + i * kPerPack);
     }
     return bit_cast<Pack<Id, kAlignRun>>(packs);
   }
   Pack<Id, kAlignRun> ids;
 #pragma unroll
-  for (int i = 0; i < kAlignRun; ++i) ids[i] = load_id<Id, kPacked>(pairs, first + i, end);
+  for (int i = 0; i < kAlignRun; ++i) ids[i] = load_id<Id, kPacked>(args, first + i, end);
   return ids;
 }
 
-// A workgroup's pass over one span. Making it starts the first load, so other work can hide the wait.
+// A workgroup's pass over a range of pairs. Making it starts the first load, so other work can hide the wait.
 template <class Id, bool kPacked>
-class SpanCounter {
+class PairCounter {
  public:
-  SGLK_DEVICE SpanCounter(const Pairs& pairs, u32 span)
-      : pairs_(pairs),
-        next_(span * pairs.per_span + thread_index() * kAlignRun),
-        end_(minimum((span + 1) * pairs.per_span, pairs.count)),
-        ids_(load_ids<Id, kPacked>(pairs, next_, end_)) {}
+  SGLK_DEVICE PairCounter(const AlignArgs& args, u32 start, u32 end)
+      : args_(args),
+        next_(start + thread_index() * kAlignRun),
+        end_(end),
+        ids_(load_ids<Id, kPacked>(args, next_, end)) {}
 
   // Adds the pairs before `split` to one histogram in LDS, and the rest to another.
-  SGLK_DEVICE void count(u32 threads, u32 split, u32* before, u32* after) {
+  SGLK_DEVICE void count(u32 split, u32* before, u32* after) {
 #pragma unroll 1
     while (next_ < end_) {
       u32* const counts = next_ < split ? before : after;
-      const auto ids = ids_;
-      next_ += threads * kAlignRun;
-      if (next_ < end_) ids_ = load_ids<Id, kPacked>(pairs_, next_, end_);
+      u32 buckets[kAlignRun];
 #pragma unroll
-      for (int i = 0; i < kAlignRun; ++i) {
-        if (has_bucket(ids[i], pairs_)) atomic_add<Scope::kBlock>(counts + bucket_of(ids[i]), 1U);
-      }
+      for (int i = 0; i < kAlignRun; ++i) buckets[i] = bucket_of(ids_[i], args_.pairs);
+      next_ += kAlignThreads * kAlignRun;
+      if (next_ < end_) ids_ = load_ids<Id, kPacked>(args_, next_, end_);
+#pragma unroll
+      for (int i = 0; i < kAlignRun; ++i) atomic_add<Scope::kBlock>(counts + buckets[i], 1U);
     }
   }
 
  private:
-  const Pairs& pairs_;
+  const AlignArgs& args_;
   u32 next_;
   u32 end_;
   Pack<Id, kAlignRun> ids_;
 };
-
-SGLK_DEVICE void clear_counts(u32* counts, u32 size, u32 threads) {
-#pragma unroll 1
-  for (u32 i = thread_index(); i < size; i += threads) counts[i] = 0;
-}
 
 }  // namespace sglk

@@ -5,6 +5,16 @@
 
 namespace sglk {
 
+constexpr u32 kMinusInfinityBits = 0xFF800000;
+
+SGLK_DEVICE float minus_infinity() {
+  return bit_cast<float>(kMinusInfinityBits);
+}
+
+SGLK_DEVICE float without_nan(float x) {
+  return maximum(x, minus_infinity());
+}
+
 SGLK_DEVICE float exponential(float x) {
   return fast_exp2(kLog2E * x);
 }

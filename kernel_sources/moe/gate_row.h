@@ -12,58 +12,81 @@ template <class T, int kSlots>
 struct RowPart {
   Pack<u32, kSlots * sizeof(T) / sizeof(u32)> logits;
   Pack<float, kSlots> bias;
-  Pack<u32, kSlots> ids;
+  Pack<u32, kSlots> tags;  // ids, counted backwards from the id mask
 };
 
-template <class T>
-SGLK_DEVICE T all_bits_set() {
-  if constexpr (sizeof(T) == sizeof(u16)) {
-    return bit_cast<T>(u16{0xFFFF});
+// A run of elements as words, or a word with one in its low half.
+template <int kRun, class T>
+SGLK_DEVICE auto load_words(const T* run) {
+  if constexpr (kRun * sizeof(T) < sizeof(u32)) {
+    return Pack<u32, 1>{load(run).bits};
   } else {
-    Words<T> bits;
-#pragma unroll
-    for (int i = 0; i < Words<T>::kCount; ++i) bits.words[i] = ~0U;
-    return bit_cast<T>(bits);
+    return load_pack<kRun * sizeof(T) / sizeof(u32)>(reinterpret_cast<const u32*>(run));
   }
 }
 
 // Lanes take turns at the row, kRun experts at a time.
 template <class T, int kSlots, int kRun, class Group>
 SGLK_DEVICE RowPart<T, kSlots> load_row_part(const GateArgs& args, const T* row, const Group& group) {
-  constexpr int kBiasRun = gate_pack_size(kRun, sizeof(float));
+  using Run = decltype(load_words<kRun>(row));
+  constexpr int kRuns = kSlots / kRun, kBiasRun = gate_pack_size(kRun, sizeof(float));
   const u32 first = group.lane() * kRun, step = group.lanes() * kRun;
   RowPart<T, kSlots> part;
-#pragma unroll
-  for (int i = 0; i < kSlots; ++i) part.ids[i] = first + i / kRun * step + i % kRun;
 
-  Pack<T, kRun> logits[kSlots / kRun];
+  // Past the end a lane reads the last run, so that no branch comes between the loads.
+  const auto start_of = [&](int run) { return minimum(first + run * step, args.width - kRun); };
+  Run logits[kRuns];
 #pragma unroll
-  for (int i = 0; i < kSlots / kRun; ++i) {
-    logits[i] = all_bits_set<Pack<T, kRun>>();
-    if (part.ids[i * kRun] < args.width) logits[i] = load_pack<kRun>(row + first + i * step);
-  }
+  for (int i = 0; i < kRuns; ++i) logits[i] = load_words<kRun>(row + start_of(i));
   if (args.bias) {
-    Pack<float, kBiasRun> bias[kSlots / kBiasRun]{};
+    Pack<float, kBiasRun> bias[kSlots / kBiasRun];
 #pragma unroll
     for (int i = 0; i < kSlots; i += kBiasRun) {
-      const float* run = args.bias + first + i / kRun * step;
-      if (part.ids[i - i % kRun] < args.width) bias[i / kBiasRun] = load_pack<kBiasRun>(run + i % kRun);
+      bias[i / kBiasRun] = load_pack<kBiasRun>(args.bias + start_of(i / kRun) + i % kRun);
     }
     part.bias = bit_cast<decltype(part.bias)>(bias);
   }
-  part.logits = bit_cast<decltype(part.logits)>(logits);
+
+#pragma unroll
+  for (int i = 0; i < kSlots; ++i) part.tags[i] = group.id_mask() - first - (i / kRun * step + i % kRun);
+  constexpr bool kIsHalfWords = sizeof(logits) > sizeof(part.logits);
+#pragma unroll
+  for (int i = 0; i < kRuns; ++i) {
+    const u32 missing = unfused(first + i * step < args.width ? 0U : kIsHalfWords ? 0xFFFFU : ~0U);
+#pragma unroll
+    for (int j = 0; j < Run::kSize; ++j) logits[i][j] |= missing;
+  }
+  if constexpr (kIsHalfWords) {
+#pragma unroll
+    for (int i = 0; i < kSlots; i += 2) part.logits[i / 2] = logits[i][0] | logits[i + 1][0] << 16;
+  } else {
+    part.logits = bit_cast<decltype(part.logits)>(logits);
+  }
   return part;
 }
 
+// Few calls have a cap, and unrolling it would lengthen every variant by a quarter. A loop cannot index
+// registers, so it rotates them.
+template <int kSlots>
+SGLK_DEVICE void soft_cap(Pack<float, kSlots>& logits, const GateArgs& args) {
+  constexpr int kAtOnce = kSlots <= 12 ? 2 : 4;
+#pragma unroll 1
+  for (int done = 0; done < kSlots; done += kAtOnce) {
+    const auto before = logits;
+#pragma unroll
+    for (int i = 0; i < kSlots; ++i) {
+      logits[i] =
+          i + kAtOnce < kSlots ? before[i + kAtOnce] : soft_capped(before[i + kAtOnce - kSlots], args);
+    }
+  }
+}
+
 // Softmax is ranked by its argument, and so is a sigmoid without a bias: that is cheaper, and tells apart
-// experts whose weights round to the same float. NaN becomes -inf.
+// experts whose weights round to the same float.
 template <class T, int kSlots>
 SGLK_DEVICE Pack<float, kSlots> scores_of(const RowPart<T, kSlots>& part, const GateArgs& args) {
   auto scores = widen(bit_cast<Pack<T, kSlots>>(part.logits));
-  if (args.cap != 0.0F) {
-#pragma unroll
-    for (int i = 0; i < kSlots; ++i) scores[i] = soft_capped(scores[i], args);
-  }
+  if (args.cap != 0.0F) soft_cap(scores, args);
   if (args.bias) {
     if (args.gate == Gate::kSigmoid) {
 #pragma unroll
@@ -72,9 +95,6 @@ SGLK_DEVICE Pack<float, kSlots> scores_of(const RowPart<T, kSlots>& part, const 
 #pragma unroll
     for (int i = 0; i < kSlots; ++i) scores[i] += part.bias[i];
   }
-  const float minus_infinity = bit_cast<float>(0xFF800000U);
-#pragma unroll
-  for (int i = 0; i < kSlots; ++i) scores[i] = maximum(scores[i], minus_infinity);
   return scores;
 }
 

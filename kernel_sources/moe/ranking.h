@@ -2,100 +2,136 @@
 //
 // Each expert has a 32-bit key: its score above, and its id, counted backwards, below. Keys are distinct, so
 // the next expert is the one whose key is nearest under the last, and one reduction finds it with nothing to
-// strike out. A 16-bit score fits in a key as it is. A 32-bit one does not, so keys hold its distance above
-// the floor of a window that ends at the best score left. When that window has been used up, another opens.
+// strike out. A 16-bit score fits in a key as it is. A 32-bit one does not, so keys hold how many floats it
+// lies above the floor of a window that ends at the best score left. When that window runs out, another
+// opens.
 #pragma once
 
-#include "kernel_sources/common/arithmetic.h"
 #include "kernel_sources/common/pack.h"
+#include "kernel_sources/moe/gate_math.h"
 
 namespace sglk {
 
-// Unsigned integers in the order of the floats with these bits. Both zeros give the same one, and trailing
-// zero bits stay zero.
-SGLK_DEVICE u32 in_order(u32 float_bits) {
-  constexpr u32 kSignBit = 1U << 31;
+constexpr u32 kSignBit = 1U << 31;
+
+// Unsigned integers in the order of the floats with these bits. Both zeros give the same one.
+SGLK_DEVICE constexpr u32 in_order(u32 float_bits) {
   const u32 negative = static_cast<i32>(float_bits) >> 31;
   return (float_bits ^ (negative | kSignBit)) - negative;
 }
 
+// The same for two 16-bit floats at once. Neither half ever carries.
+SGLK_DEVICE u32 halves_in_order(u32 pair) {
+  const u32 negative = pair >> 15 & 0x00010001U;
+  return (pair ^ negative * 0x7FFFU ^ 0x80008000U) + negative;
+}
+
 SGLK_DEVICE float from_order(u32 ordered) {
-  constexpr u32 kSignBit = 1U << 31;
   return bit_cast<float>(ordered >= kSignBit ? ordered - kSignBit : -ordered);
 }
 
 template <class Group, int kSlots>
 class Ranking {
  public:
-  using Slots = Pack<u32, kSlots>;
-
-  SGLK_DEVICE Ranking(const Group& group, const Slots& ids, u32 id_bits)
-      : group_(group), id_bits_(id_bits), id_mask_((1U << id_bits) - 1) {
-#pragma unroll
-    for (int i = 0; i < kSlots; ++i) keys_[i] = id_mask_ - ids[i];
-  }
+  // `tags` are the ids subtracted from the group's id mask.
+  SGLK_DEVICE Ranking(const Group& group, const Pack<u32, kSlots>& tags) : group_(group), keys_(tags) {}
 
   // Either this or `start` comes first. Each word holds two scores, of either 16-bit format.
   SGLK_DEVICE void start_with_halves(const Pack<u32, kSlots / 2>& pairs) {
 #pragma unroll
-    for (int i = 0; i < kSlots; ++i) {
-      keys_[i] += in_order(i % 2 == 0 ? pairs[i / 2] << 16 : pairs[i / 2] & 0xFFFF0000U);
+    for (int i = 0; i < kSlots; i += 2) {
+      const u32 ordered = halves_in_order(pairs[i / 2]);
+      keys_[i] += ordered << 16;
+      keys_[i + 1] |= ordered & 0xFFFF0000U;
     }
   }
 
-  // No score is NaN. Returns the highest.
+  // Returns the highest score. NaN counts as -inf.
   SGLK_DEVICE float start(const Pack<float, kSlots>& scores) {
-#pragma unroll
-    for (int i = 0; i < kSlots; ++i) scores_[i] = in_order(bit_cast<u32>(scores[i]));
-    return from_order(open_window());
+    scores_ = scores;
+    return open_window();
   }
 
-  // The same in every lane of the group. It may be called once for each expert.
-  SGLK_DEVICE u32 next_key() {
-    u32 key = key_under(last_key_);
-    if (group_.holds_for_any_row(key <= id_mask_)) {
-#pragma unroll
-      for (int i = 0; i < kSlots; ++i) scores_[i] = keys_[i] >= last_key_ ? 0 : scores_[i];
-      open_window();
-      key = key_under(0);
+  // Gives the next `count` experts to the lanes with the first places in a batch. Every batch but the last is
+  // full. Other lanes get nonsense.
+  SGLK_DEVICE u32 next_batch(u32 count) {
+    const u32 place = group_.place();
+    u32 own_key = 0, settled = 0;
+    while (true) {
+      // Whether the window lasted is checked afterwards, which keeps that out of this chain of reductions.
+      u32 key = last_key_;
+#pragma unroll 1
+      for (u32 i = settled; i < count; i += 2) {
+        key = key_under(key);
+        own_key = i == place ? key : own_key;
+        key = key_under(key);
+        own_key = i + 1 == place ? key : own_key;
+      }
+      const bool is_under_window = place < count && own_key <= group_.id_mask();
+      if (ballot(is_under_window) == 0) break;
+
+      const u32 within_window = wave_reduce(is_under_window ? place : count, Minimum{});
+      if (within_window > settled) last_key_ = group_.from_place(own_key, within_window - 1);
+      settled = within_window;
+      open_next_window();
     }
-    return last_key_ = key;
+    if (count == Group::kBatch) last_key_ = group_.from_place(own_key, Group::kBatch - 1);
+    return ~own_key & group_.id_mask();
   }
-
-  SGLK_DEVICE u32 id_of(u32 key) const { return ~key & id_mask_; }
 
  private:
-  // The group's highest `values[i] - offset`, in arithmetic that wraps.
-  SGLK_DEVICE u32 highest(const Slots& values, u32 offset) const {
-    u32 even = values[0] - offset, odd = values[1] - offset;  // two chains halve the wait
+  // Subtracting `limit` wraps the keys under it round to the top. Under zero is the highest of all.
+  SGLK_DEVICE u32 key_under(u32 limit) const {
+    u32 even = keys_[0] - limit, odd = keys_[1] - limit;  // two chains halve the wait
 #pragma unroll
     for (int i = 2; i < kSlots; i += 2) {
-      even = maximum(even, values[i] - offset);
-      odd = maximum(odd, values[i + 1] - offset);
+      even = maximum(even, keys_[i] - limit);
+      odd = maximum(odd, keys_[i + 1] - limit);
     }
-    return group_.reduce(maximum(even, odd), Maximum{});
+    return group_.reduce(maximum(even, odd), Maximum{}) + limit;
   }
 
-  // Subtracting `limit` wraps the keys under it round to the top. Under zero is the highest of all.
-  SGLK_DEVICE u32 key_under(u32 limit) const { return highest(keys_, limit) + limit; }
+  // Adds to the keys, which hold only tags. Scores at or under the floor add nothing. Returns the top.
+  SGLK_DEVICE float open_window() {
+    float own_top = scores_[0];
+#pragma unroll
+    for (int i = 1; i < kSlots; ++i) own_top = maximum(own_top, scores_[i]);
+    const u32 top = group_.reduce(in_order(bit_cast<u32>(without_nan(own_top))), Maximum{});
 
-  // Scores at or below the floor get keys no higher than the id mask. Returns the window's top.
-  SGLK_DEVICE u32 open_window() {
-    const u32 top = highest(scores_, 0), height = ~0U >> id_bits_;
-    const u32 floor = maximum(top, height) - height;
+    // A window stays on one side of zero, where a float's bits count steadily up or steadily down.
+    const bool is_positive = top > in_order(0);
+    const u32 lowest = in_order(is_positive ? 0 : kMinusInfinityBits), height = ~0U >> group_.id_bits();
+    const float floor = from_order(maximum(top, lowest + height) - height);
+    const u32 flip = is_positive ? 0 : ~0U, at_floor = bit_cast<u32>(floor) ^ flip;
 #pragma unroll
     for (int i = 0; i < kSlots; ++i) {
-      keys_[i] = (maximum(scores_[i], floor) - floor) << id_bits_ | (keys_[i] & id_mask_);
+      keys_[i] += ((bit_cast<u32>(maximum(scores_[i], floor)) ^ flip) - at_floor) << group_.id_bits();
     }
-    return top;
+    return from_order(top);
+  }
+
+  SGLK_DEVICE void open_next_window() {
+#pragma unroll
+    for (int i = 0; i < kSlots; ++i) {
+      if (keys_[i] > last_key_ - 1) {
+        listed_slots_ |= 1U << i;
+        scores_[i] = minus_infinity();
+      }
+      keys_[i] &= group_.id_mask();
+    }
+    last_key_ = 0;
+    // No floor lies under -inf, so the last experts are lifted over it.
+    if (open_window() == minus_infinity()) {
+#pragma unroll
+      for (int i = 0; i < kSlots; ++i) keys_[i] |= (~listed_slots_ >> i & 1) << group_.id_bits();
+    }
   }
 
   const Group& group_;
-  u32 id_bits_;
-  u32 id_mask_;
-  u32 last_key_ = 0;
-  Slots keys_;
-  Slots scores_;  // in order, and zero once listed in an earlier window
+  Pack<u32, kSlots> keys_;
+  Pack<float, kSlots> scores_;
+  u32 last_key_ = 0;      // zero until this window has listed an expert
+  u32 listed_slots_ = 0;  // a bit for each that an earlier window listed
 };
 
 }  // namespace sglk

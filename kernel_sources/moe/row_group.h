@@ -7,54 +7,59 @@
 
 namespace sglk {
 
-template <int kLanes>
+template <int kLanes, int kSlots>
 class RowGroup {
  public:
-  SGLK_DEVICE explicit RowGroup(const GateArgs& args)
-      : row_(block_index() * args.rows_per_block + thread_index() / kLanes) {}
+  // Choices are dealt to this many lanes at a time: a DPP row, if the group has one. Wider groups have
+  // copies.
+  static constexpr u32 kBatch = kLanes == kWholeBlock || kLanes > 16 ? 16 : kLanes;
 
-  SGLK_DEVICE u32 row() const { return row_; }
-  SGLK_DEVICE u32 lanes() const { return kLanes; }
-  SGLK_DEVICE u32 lane() const { return thread_index() % kLanes; }
+  SGLK_DEVICE explicit RowGroup(const GateArgs& args) : lanes_(kLanes == kWholeBlock ? args.lanes : kLanes) {}
 
-  template <class T, class Combine>
-  SGLK_DEVICE T reduce(T value, Combine combine) const {
-    return wave_reduce<kLanes>(value, combine);
+  SGLK_DEVICE u32 row() const {
+    if constexpr (kLanes == kWholeBlock) {
+      return block_index();
+    } else {
+      return block_index() * (kGateThreads / kLanes) + thread_index() / kLanes;
+    }
   }
 
-  // Groups that share a wave must branch together. `condition` is the same throughout a group.
-  SGLK_DEVICE bool holds_for_any_row(bool condition) const {
-    return kLanes == kWaveSize ? condition : ballot(condition) != 0;
-  }
-
- private:
-  u32 row_;
-};
-
-template <>
-class RowGroup<kWholeBlock> {
- public:
-  SGLK_DEVICE explicit RowGroup(const GateArgs& args) : lanes_(args.lanes) {}
-
-  SGLK_DEVICE u32 row() const { return block_index(); }
   SGLK_DEVICE u32 lanes() const { return lanes_; }
-  SGLK_DEVICE u32 lane() const { return thread_index(); }
+  SGLK_DEVICE u32 lane() const { return kLanes == kWholeBlock ? thread_index() : thread_index() % lanes_; }
+  SGLK_DEVICE u32 place() const { return thread_index() % kBatch; }
 
-  // Zero must leave `combine`'s result alone: it stands in for the waves that were not launched.
-  template <class T, class Combine>
-  SGLK_DEVICE T reduce(T value, Combine combine) const {
-    SGLK_SHARED WaveResults<T, kMostGateThreads> results;
-    value = wave_reduce(value, combine);
-    if (lane_index() == 0) results.of_wave[wave_index()] = value;
-    block_barrier();
-    value = lane_index() < lanes_ / kWaveSize ? results.of_wave[lane_index()] : T{};
-    block_barrier();
-    return wave_reduce(value, combine);
+  // Enough for every expert that the group has room for.
+  SGLK_DEVICE u32 id_bits() const {
+    constexpr u32 kFixedBits = bit_length(kLanes * kSlots - 1);
+    return kLanes == kWholeBlock ? highest_one(lanes_ * kSlots - 1) + 1 : kFixedBits;
+  }
+  SGLK_DEVICE u32 id_mask() const { return (1U << id_bits()) - 1; }
+
+  // The value of another lane of this one's batch.
+  template <class T>
+  SGLK_DEVICE T from_place(T value, u32 other_place) const {
+    return shuffle(value, lane_index() - place() + other_place);
   }
 
-  SGLK_DEVICE bool holds_for_any_row(bool condition) const { return condition; }
+  // Zero must leave `combine`'s result alone: it stands in for the waves that a workgroup does not have.
+  template <class T, class Combine>
+  SGLK_DEVICE T reduce(T value, Combine combine) const {
+    if constexpr (kLanes == kWholeBlock) {
+      SGLK_SHARED WaveResults<T, kMostGateThreads> results;
+      value = wave_reduce(value, combine);
+      if (lane_index() == 0) results.of_wave[wave_index()] = value;
+      block_barrier();
+      value = lane_index() < lanes_ / kWaveSize ? results.of_wave[lane_index()] : T{};
+      block_barrier();
+      return wave_reduce(value, combine);
+    } else {
+      return wave_reduce<kLanes>(value, combine);
+    }
+  }
 
  private:
+  static constexpr u32 bit_length(u32 value) { return value == 0 ? 0 : 1 + bit_length(value / 2); }
+
   u32 lanes_;
 };
 

@@ -1,4 +1,6 @@
 #include <algorithm>
+#include <array>
+#include <cmath>
 
 #include "kernel_sources/moe/align_args.h"
 #include "runtime/jit/kernel.h"
@@ -8,55 +10,120 @@
 namespace sglk {
 namespace {
 
-// Each bucket has two counters in LDS.
-constexpr int kMostBuckets = 6000;
-
-constexpr int histogram_bytes(int64_t buckets) {
-  return static_cast<int>(buckets * sizeof(u32));
+Axis<DType> id_types() {
+  return types({DType::kInt32, DType::kInt64});
 }
 
-const Kernel<CountArgs, DType, bool> kCountSpans{
-    {.file = "moe/count_spans.hip",
-     .function = "count_spans",
-     .threads = kMostAlignThreads,
-     .dynamic_lds_limit = [](const Target&) { return histogram_bytes(kMostBuckets); }},
-    types({DType::kInt32, DType::kInt64}),
+constexpr std::array kBucketsPerThread{1, 3, kMostBucketsPerThread};
+
+Axis<int> bucket_counts() {
+  return numbers("buckets", {kBucketsPerThread[0], kBucketsPerThread[1], kBucketsPerThread[2]});
+}
+
+constexpr int kWidestWave = 64;
+
+const Kernel<AlignWaveArgs, DType, bool> kAlignWave{
+    {.file = "moe/align_wave.hip", .function = "align_wave", .threads = kWidestWave},
+    id_types(),
     flag("packed", "strided")};
 
-const Kernel<AlignArgs, DType, bool> kAlignPairs{
-    {.file = "moe/align.hip",
-     .function = "align_pairs",
-     .threads = kMostAlignThreads,
-     .dynamic_lds_limit = [](const Target&) { return 2 * histogram_bytes(kMostBuckets); }},
-    types({DType::kInt32, DType::kInt64}),
+// Strided ids are rare, so one size serves them all.
+bool is_specialised(DType /*dtype*/, bool packed, int buckets_per_thread) {
+  return packed || buckets_per_thread == kMostBucketsPerThread;
+}
+
+const Kernel<AlignArgs, DType, bool, int> kAlignShort{{.file = "moe/align_short.hip",
+                                                       .function = "align_short",
+                                                       .threads = kAlignThreads,
+                                                       .exists = is_specialised},
+                                                      id_types(),
+                                                      flag("packed", "strided"),
+                                                      bucket_counts()};
+
+const Kernel<AlignArgs, DType, bool> kCountShares{
+    {.file = "moe/align_long.hip", .function = "count_shares", .threads = kAlignThreads},
+    id_types(),
     flag("packed", "strided")};
 
-// How the pairs are divided among workgroups.
-struct Plan {
-  int64_t spans;
-  int64_t pairs_per_span;
-  int64_t shares_per_span;
-  int64_t pairs_per_share;
-  int threads;
+const Kernel<AlignArgs, DType, bool, int> kPlaceShares{{.file = "moe/align_long.hip",
+                                                        .function = "place_shares",
+                                                        .threads = kAlignThreads,
+                                                        .exists = is_specialised},
+                                                       id_types(),
+                                                       flag("packed", "strided"),
+                                                       bucket_counts()};
+
+// A call that has passed its checks.
+struct Alignment {
+  Pairs pairs;
+  IdStrides strides;
+  Blocks blocks;
+  DType id_type;
+  bool packed;
 };
 
-Plan plan_for(int64_t pairs, int64_t buckets, int64_t slots, const Device& device) {
-  constexpr int kMostPairsInOneSpan = 16384, kPairsPerSpan = 4096, kPairsPerShare = 128;
-  const int64_t units = device.compute_units();
-  const int wave = device.target().wave_size;
-  Plan plan{};
-  plan.spans = pairs <= kMostPairsInOneSpan
-                   ? 1
-                   : std::clamp<int64_t>(ceil_div(pairs, kPairsPerSpan), 2, std::max<int64_t>(2, units / 2));
-  plan.pairs_per_span = round_up(ceil_div(pairs, plan.spans), kAlignRun);
-  plan.threads = static_cast<int>(std::clamp<int64_t>(
-      round_up(std::max(buckets, plan.pairs_per_span / kAlignRun), wave), 128, kMostAlignThreads));
-  const int64_t wanted =
-      std::max({ceil_div(pairs, kPairsPerShare), ceil_div(buckets * kLanesPerGap, plan.threads),
-                ceil_div(slots, 4 * plan.threads)});
-  plan.shares_per_span = std::max<int64_t>(std::min(wanted, units) / plan.spans, 1);
-  plan.pairs_per_share = round_up(ceil_div(plan.pairs_per_span, plan.shares_per_span), kAlignRun);
-  return plan;
+void align_in_one_wave(Call& call, const Alignment& job) {
+  constexpr int kStoresPerLane = 4, kWavesPerUnit = 16;
+  const int wave = call.target().wave_size;
+  const int64_t slots = job.blocks.padded_slots;
+  const int64_t waves = std::clamp<int64_t>(ceil_div(slots, kStoresPerLane * wave), 1,
+                                            int64_t{kWavesPerUnit} * call.device().compute_units());
+  const int64_t slots_per_wave = waves == 1 ? kMostItemsPerLaunch : round_up(ceil_div(slots, waves), wave);
+  kAlignWave.variant(job.id_type, job.packed)
+      .launch(call, {.blocks = waves, .threads = wave},
+              {.pairs = job.pairs,
+               .slots_per_wave = static_cast<u32>(slots_per_wave),
+               .blocks = job.blocks,
+               .strides = job.strides});
+}
+
+// One CU is slow to scatter, so even a few pairs are spread over several.
+int64_t short_placers(const Pairs& pairs, int64_t compute_units) {
+  constexpr int kLeastShare = 64;
+  return std::max<int64_t>(std::min<int64_t>(ceil_div(pairs.count, kLeastShare), compute_units / 2),
+                           ceil_div(pairs.count, kAlignThreads));
+}
+
+// More placers have fewer pairs each, but more rows of counts to add up. This is where the two costs meet.
+int64_t long_placers(const Pairs& pairs, int64_t compute_units) {
+  constexpr double kCountsPerPair = 5, kRowOverhead = 128;  // in the time that one count takes
+  const auto balanced =
+      static_cast<int64_t>(std::sqrt(kCountsPerPair * pairs.count / (pairs.buckets + kRowOverhead)));
+  return round_up(std::min(balanced, compute_units), kAlignRun);
+}
+
+// Enough for every bucket's gap, and for the tail, which takes the slots of dropped pairs too.
+int64_t padding_workgroups(const Alignment& job, int64_t compute_units) {
+  constexpr int kSlotsPerThread = 4, kPairsPerThread = 32;
+  if (job.blocks.padded_slots == 0) return 0;
+  const int64_t spare_slots = int64_t{job.blocks.padded_slots} - job.pairs.count;
+  const int64_t for_tail =
+      ceil_div(spare_slots / kSlotsPerThread + job.pairs.count / kPairsPerThread, kAlignThreads);
+  const int64_t for_gaps = ceil_div((job.pairs.buckets + 1) * kLanesPerGap, kAlignThreads);
+  return std::max(for_gaps, std::min(for_tail, compute_units / 2));
+}
+
+void align_in_workgroups(Call& call, const Alignment& job) {
+  constexpr int kMostPairsInOneLaunch = 24576;
+  const int64_t units = call.device().compute_units();
+  const bool is_long = job.pairs.count > kMostPairsInOneLaunch;
+  const int64_t placers = is_long ? long_placers(job.pairs, units) : short_placers(job.pairs, units);
+  const int64_t padders = padding_workgroups(job, units);
+  const AlignArgs args{
+      .pairs = job.pairs,
+      .share = static_cast<u32>(round_up(ceil_div(job.pairs.count, placers), kAlignRun)),
+      .placers = static_cast<u32>(placers),
+      .padding_threads = static_cast<u32>(padders * kAlignThreads),
+      .blocks = job.blocks,
+      .share_counts = is_long ? call.scratch<u32>(placers * (job.pairs.buckets + 1)) : nullptr,
+      .strides = job.strides};
+  const int owned = job.packed
+                        ? *std::ranges::upper_bound(kBucketsPerThread, job.pairs.buckets / kAlignThreads)
+                        : kMostBucketsPerThread;
+  if (is_long) kCountShares.variant(job.id_type, job.packed).launch(call, {.blocks = placers}, args);
+  (is_long ? kPlaceShares : kAlignShort)
+      .variant(job.id_type, job.packed, owned)
+      .launch(call, {.blocks = placers + padders}, args);
 }
 
 void moe_align_block_size(Call& call, const Tensor& ids, int64_t buckets, int64_t block_size,
@@ -71,9 +138,10 @@ void moe_align_block_size(Call& call, const Tensor& ids, int64_t buckets, int64_
           ", expected from 1 to ", kMostItemsPerLaunch);
 
   // The ids cannot be read here, so the outputs must have room for the worst of them.
-  const int64_t count = ids.elements(), first_bucket = ignore_invalid ? 1 : 0;
-  const int64_t most_blocks =
-      (count + std::min(count, buckets - first_bucket) * (block_size - 1)) / block_size;
+  const int64_t count = ids.elements(), used_buckets = ignore_invalid ? buckets - 1 : buckets;
+  const int64_t most_blocks = (count + std::min(count, used_buckets) * (block_size - 1)) / block_size;
+  require(count <= kMostItemsPerLaunch, "topk_ids has ", count, " elements, expected at most ",
+          kMostItemsPerLaunch);
   Dim slots{"slots"}, blocks{"blocks"};
   call.expect("sorted_token_ids", sorted)
       .of(DType::kInt32)
@@ -90,47 +158,27 @@ void moe_align_block_size(Call& call, const Tensor& ids, int64_t buckets, int64_
   require(slots <= kMostItemsPerLaunch, "sorted_token_ids has ", sorted.size(0),
           " elements, expected at most ", kMostItemsPerLaunch);
 
-  const Plan plan = plan_for(count, buckets, pad ? slots : int64_t{0}, call.device());
-  const bool packed = ids.is_contiguous() && reinterpret_cast<uintptr_t>(ids.data) % kPackBytes == 0;
   const bool has_columns = ids.rank() > 0 && count > 0;
-  const Pairs pairs{.ids = ids.data,
-                    .row_stride = *ids.flat_row_stride(),
-                    .column_stride = has_columns ? ids.stride(-1) : 0,
-                    .columns = Divisor(has_columns ? ids.size(-1) : 1),
-                    .count = static_cast<u32>(count),
-                    .per_span = static_cast<u32>(plan.pairs_per_span),
-                    .first_bucket = static_cast<u32>(first_bucket),
-                    .buckets = static_cast<u32>(buckets)};
-
-  u32* span_counts = nullptr;
-  const int64_t counted_spans = round_up(plan.spans, kAlignRun);
-  if (plan.spans > 1) {
-    span_counts = call.scratch<u32>(counted_spans * buckets);
-    kCountSpans.variant(ids.dtype, packed)
-        .launch(call,
-                {.blocks = counted_spans, .threads = plan.threads, .lds_bytes = histogram_bytes(buckets)},
-                {.pairs = pairs, .span_counts = span_counts, .threads = static_cast<u32>(plan.threads)});
+  const Alignment job{
+      .pairs = {.ids = ids.data,
+                .count = static_cast<u32>(count),
+                .first_id = ignore_invalid ? 0 : -1,
+                .buckets = static_cast<u32>(used_buckets)},
+      .strides = {.row = *ids.flat_row_stride(),
+                  .column = has_columns ? ids.stride(-1) : 0,
+                  .columns = Divisor(has_columns ? ids.size(-1) : 1)},
+      .blocks = {.sorted = sorted.as<i32>(),
+                 .experts = block_experts.as<i32>(),
+                 .total = total.as<i32>(),
+                 .size = Divisor(block_size),
+                 .padded_slots = pad ? static_cast<u32>(slots) : 0},
+      .id_type = ids.dtype,
+      .packed = ids.is_contiguous() && reinterpret_cast<uintptr_t>(ids.data) % kPackBytes == 0};
+  if (count <= call.target().wave_size) {
+    align_in_one_wave(call, job);
+  } else {
+    align_in_workgroups(call, job);
   }
-  kAlignPairs.variant(ids.dtype, packed)
-      .launch(call,
-              {.blocks = plan.shares_per_span,
-               .threads = plan.threads,
-               .blocks_y = plan.spans,
-               .lds_bytes = 2 * histogram_bytes(buckets)},
-              {.pairs = pairs,
-               .sorted = sorted.as<i32>(),
-               .block_experts = block_experts.as<i32>(),
-               .total = total.as<i32>(),
-               .span_counts = span_counts,
-               .span_count_runs = static_cast<u32>(counted_spans / kAlignRun * buckets),
-               .buckets = Divisor(buckets),
-               .block_size = Divisor(block_size),
-               .slots = static_cast<u32>(slots),
-               .pairs_per_share = static_cast<u32>(plan.pairs_per_share),
-               .shares_per_span = static_cast<u32>(plan.shares_per_span),
-               .threads = static_cast<u32>(plan.threads),
-               .grid_threads = static_cast<u32>(plan.spans * plan.shares_per_span * plan.threads),
-               .pad = pad});
 }
 
 const Operator<moe_align_block_size> kMoeAlignBlockSize{

@@ -1,10 +1,10 @@
 #include <algorithm>
 #include <array>
-#include <bit>
 #include <cmath>
 
 #include "kernel_sources/moe/gate_args.h"
 #include "runtime/jit/kernel.h"
+#include "runtime/ops/tiles.h"
 #include "runtime/torch/operator.h"
 
 namespace sglk {
@@ -22,7 +22,7 @@ struct RowLayout {
 // the fewest instructions when several share a wave.
 constexpr std::array<RowLayout, 7> kSpreadLayouts{
     {{32, 2}, {32, 4}, {32, 8}, {32, 12}, {32, 16}, {32, 24}, {32, 32}}};
-constexpr std::array<RowLayout, 5> kSharedLayouts{{{4, 4}, {4, 8}, {8, 8}, {8, 16}, {16, 16}}};
+constexpr std::array<RowLayout, 5> kSharedLayouts{{{4, 4}, {4, 8}, {8, 8}, {8, 16}, {16, 12}}};
 constexpr RowLayout kBlockLayout{kWholeBlock, 16};
 constexpr int kMostExperts = kMostGateThreads * kBlockLayout.slots;
 
@@ -32,19 +32,26 @@ bool is_listed(DType /*dtype*/, int lanes, int slots) {
          layout == kBlockLayout;
 }
 
-constexpr int kGateThreads = 128;
+// Left alone, a compiler spends registers on the soft cap, which few calls use.
+int resident_blocks(DType /*dtype*/, int lanes, int slots) {
+  constexpr int kRegistersPerLane = 512, kFixedRegisters = 16, kRegistersPerSlot = 4;
+  return lanes == kWholeBlock
+             ? 1
+             : std::min(12, kRegistersPerLane / (kFixedRegisters + kRegistersPerSlot * slots));
+}
 
 const Kernel<GateArgs, DType, int, int> kChooseExperts{
     {.file = "moe/gate.hip",
      .function = "choose_experts",
      .threads = [](DType, int lanes, int) { return lanes == kWholeBlock ? kMostGateThreads : kGateThreads; },
+     .resident_blocks = resident_blocks,
      .exists = is_listed},
     float_types(),
     numbers("lanes", {4, 8, 16, 32, kWholeBlock}),
     numbers("slots", {2, 4, 8, 12, 16, 24, 32})};
 
 RowLayout layout_for(int64_t rows, int64_t width, const Device& device) {
-  constexpr int kRowsPerUnitToShare = 16;
+  constexpr int kRowsPerUnitToShare = 32;
   const auto fits = [width](RowLayout layout) { return layout.lanes * layout.slots >= width; };
   if (rows >= int64_t{kRowsPerUnitToShare} * device.compute_units()) {
     const auto* shared = std::ranges::find_if(kSharedLayouts, fits);
@@ -65,35 +72,39 @@ void choose_experts(Call& call, Gate gate, const Tensor& weights, const Tensor& 
           kMostExperts);
   require(choices >= 1 && choices <= width, "topk_weights has ", weights.size(1),
           " columns, expected from 1 to the number of experts, ", logits.size(1));
+  const int64_t row_bytes = logits.stride(0) * logits.element_bytes;
+  require(row_bytes <= UINT32_MAX, "gating_output has rows ", row_bytes,
+          " bytes apart, expected under 4 GiB");
+  require(weights.elements() <= kMostItemsPerLaunch, "topk_weights has ", weights.elements(),
+          " elements, expected at most ", kMostItemsPerLaunch);
   if (tokens == 0) return;
 
   const RowLayout layout = layout_for(tokens, width, call.device());
   const int wave = call.target().wave_size;
   const bool whole_block = layout == kBlockLayout;
   const int64_t lanes = whole_block ? round_up(ceil_div(logits.size(1), layout.slots), wave) : layout.lanes;
-  const int64_t threads =
-      whole_block ? lanes : std::min<int64_t>(kGateThreads, round_up(tokens * lanes, wave));
+  const int64_t threads = whole_block ? lanes : kGateThreads;
   const int run = gate_pack_size(layout.slots, logits.element_bytes);
   const bool packed = width % run == 0 && logits.rows_are_aligned(run * logits.element_bytes) &&
                       (!bias || bias->rows_are_aligned(gate_pack_size(run, sizeof(float)) * sizeof(float)));
+  const bool needs_scores = bias || cap != 0 || (gate == Gate::kSoftmax && !renormalize);
   kChooseExperts.variant(logits.dtype, layout.lanes, layout.slots)
       .launch(call, {.blocks = ceil_div(tokens * lanes, threads), .threads = static_cast<int>(threads)},
               {.logits = logits.data,
                .bias = data_or_null<float>(bias),
-               .weights = weights.as<float>(),
-               .experts = experts.as<i32>(),
-               .logits_stride = logits.stride(0),
+               .row_bytes = static_cast<u32>(row_bytes),
                .rows = static_cast<u32>(tokens),
-               .rows_per_block = static_cast<u32>(threads / lanes),
-               .lanes = static_cast<u32>(lanes),
                .width = static_cast<u32>(width),
-               .id_bits = static_cast<u32>(std::bit_width<u32>(lanes * layout.slots - 1)),
                .choices = static_cast<u32>(choices),
                .cap = cap,
-               .reciprocal_of_cap = cap == 0 ? 0 : 1 / cap,
                .gate = gate,
+               .packed = packed,
                .renormalize = renormalize,
-               .packed = packed});
+               .ranks_halves = logits.dtype != DType::kFloat32 && !needs_scores,
+               .weights = weights.as<float>(),
+               .experts = experts.as<i32>(),
+               .reciprocal_of_cap = cap == 0 ? 0 : 1 / cap,
+               .lanes = static_cast<u32>(lanes)});
 }
 
 void topk_softmax(Call& call, const Tensor& weights, const Tensor& experts, const Tensor& logits,

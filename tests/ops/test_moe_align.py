@@ -10,7 +10,7 @@ from support.devices import capture, posing_as
 from support.layouts import Guarded, padded_strides
 
 IDS = [torch.int32, torch.int64]
-LONG = 20_011  # pairs that need two launches
+LONG = 25_013  # pairs that need two launches
 
 
 def check_alignment(device, ids, buckets, block_size, pad=True, ignore=False, strides=None, skew=0, units=4):
@@ -36,11 +36,22 @@ def test_random_layouts_agree_with_pytorch(device, seed, dtype, packed):
         check_alignment(device, ids, buckets, block_size, *flags, *layout, units=rng.choice([1, 3, 7]))
 
 
-@pytest.mark.parametrize("skew, units, buckets", [(0, 13, 130), (1, 1, 9)], ids=["packed", "strided"])
+@pytest.mark.parametrize("buckets, units", [(511, 20), (512, 1), (1536, 7)])
+@pytest.mark.parametrize("pairs", [31, 701, LONG])
+@pytest.mark.parametrize("skew", [0, 1], ids=["packed", "strided"])
 @pytest.mark.parametrize("dtype", IDS, ids=str)
-def test_long_inputs_are_counted_in_spans(device, dtype, skew, units, buckets):
-    ids = torch.randint(-2, buckets, (LONG,), dtype=dtype)
-    check_alignment(device, ids, buckets, 24, skew=skew, units=units)
+def test_every_variant(device, dtype, skew, pairs, buckets, units):
+    some_experts = torch.cat(
+        [torch.tensor([-2, -1, buckets - 2, buckets - 1]), torch.randint(buckets, (60,))]
+    )
+    ids = some_experts[torch.randint(64, (pairs,))].to(dtype)
+    check_alignment(device, ids, buckets, 6, skew=skew, units=units)
+
+
+@pytest.mark.parametrize("pairs", [20, 300, LONG])
+@pytest.mark.parametrize("pad", [True, False])
+def test_every_pair_may_be_dropped(device, pad, pairs):
+    check_alignment(device, torch.randint(-1, 2, (pairs,)), 1, 4, pad, ignore=True)
 
 
 @pytest.mark.parametrize("pairs", [5, 32, 64, 65, 700])
@@ -56,7 +67,7 @@ def test_every_pair_may_have_its_own_expert(device, pairs):
 
 @pytest.mark.parametrize("pairs", [20, 300, LONG])
 def test_the_most_buckets(device, pairs):
-    check_alignment(device, 5998 - 59 * torch.randint(100, (pairs,)), 6000, 2, units=2)
+    check_alignment(device, 3581 - 35 * torch.randint(100, (pairs,)), 3583, 2, units=2)
 
 
 @pytest.mark.parametrize("repeats", [1, 30])
@@ -134,8 +145,8 @@ def test_the_selftest_passes(device):
     [
         ("topk_ids", lambda t: t(6, 2).short(), "is int16, expected int32 or int64"),
         ("topk_ids", lambda t: t(2, 5, 2)[:, :3], "has strides .* expected evenly spaced rows"),
-        ("num_experts", lambda t: 0, "is 0, expected from 1 to 6000"),
-        ("num_experts", lambda t: 6001, "is 6001, expected from 1 to 6000"),
+        ("num_experts", lambda t: 0, "is 0, expected from 1 to 3583"),
+        ("num_experts", lambda t: 3584, "is 3584, expected from 1 to 3583"),
         ("block_size", lambda t: 0, "is 0, expected from 1"),
         ("block_size", lambda t: 2**62, "is 4611686018427387904, expected from 1"),
         ("sorted_token_ids", lambda t: t(24).long(), "is int64, expected int32"),

@@ -16,7 +16,7 @@ DTYPES = {"f32": torch.float32, "f16": torch.float16, "bf16": torch.bfloat16}
 GATES = ["softmax", "sigmoid"]
 VARIANTS = [name for name in runtime.variant_names() if name.startswith("choose_experts.")]
 INF, NAN = float("inf"), float("nan")
-MANY_ROWS = 67  # for a GPU of one compute unit
+MANY_ROWS = 37  # for a GPU of one compute unit
 
 
 def call(gate, weights, ids, logits, renormalize=False, bias=None, cap=0.0):
