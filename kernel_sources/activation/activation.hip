@@ -24,21 +24,24 @@ SGLK_DEVICE void activate_unaligned(const ActivationArgs& args, T* out_row, i64 
   const T* input = static_cast<const T*>(args.input);
   const i64 gate = input_row + column, value = gate + (is_gated(kActivation) ? args.value_offset : 0);
 
-  Pack<T> gates, values;
+  Pack<u32> gates, values;  // as words, or the branches would meet with each element in a register
   if (gate >= kReach && value + kReach <= args.last_input) {
     const StraddledPack<T> around_gates(input + gate), around_values(input + value);
-    gates = around_gates.elements();
-    values = around_values.elements();
+    gates = around_gates.words();
+    values = around_values.words();
   } else {  // at either end of the whole tensor
+    Pack<T> each_gate, each_value;
 #pragma unroll
     for (int i = 0; i < kSize; ++i) {
       const i64 at = input_row + minimum(maximum(column + i, 0), args.width - 1);
-      gates[i] = load(input + at);
-      values[i] = load(input + at + (value - gate));
+      each_gate[i] = load(input + at);
+      each_value[i] = load(input + at + (value - gate));
     }
+    gates = bit_cast<Pack<u32>>(each_gate);
+    values = bit_cast<Pack<u32>>(each_value);
   }
 
-  const Pack<T> results = activated<kActivation>(gates, values);
+  const Pack<T> results = activated<kActivation>(bit_cast<Pack<T>>(gates), bit_cast<Pack<T>>(values));
   if (column >= 0 && column + kSize <= args.width) {
     store_pack(out_row + column, results);
   } else {

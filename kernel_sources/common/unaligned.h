@@ -19,27 +19,28 @@ class StraddledPack {
 
   SGLK_DEVICE explicit StraddledPack(const T* first)
       : offset_(misalignment(first)),
-        words_(load_pack<8>(reinterpret_cast<const u32*>(first - offset_ / sizeof(T)))) {}
+        words_(load_pack<8>(
+            reinterpret_cast<const u32*>(reinterpret_cast<u64>(first) / kPackBytes * kPackBytes))) {}
 
   // Registers cannot be indexed, so the words move down by each bit of the offset in turn.
-  SGLK_DEVICE Pack<T> elements() const {
+  SGLK_DEVICE Pack<u32> words() const {
     u32 by_eight[6], by_four[5];
     Pack<u32> by_two;
 #pragma unroll
-    for (int i = 0; i < 6; ++i) by_eight[i] = choose(8, words_[i + 2], words_[i]);
+    for (int i = 0; i < 6; ++i) by_eight[i] = choose(3, words_[i + 2], words_[i]);
 #pragma unroll
-    for (int i = 0; i < 5; ++i) by_four[i] = choose(4, by_eight[i + 1], by_eight[i]);
+    for (int i = 0; i < 5; ++i) by_four[i] = choose(2, by_eight[i + 1], by_eight[i]);
 #pragma unroll
     for (int i = 0; i < 4; ++i) {
       by_two[i] = (u64{by_four[i + 1]} << 32 | by_four[i]) >> (sizeof(T) < 4 ? offset_ % 4 * 8 : 0);
     }
-    return bit_cast<Pack<T>>(by_two);
+    return by_two;
   }
 
  private:
   // By a mask: the compiler would turn a conditional back into an index, and move the words to memory.
   SGLK_DEVICE u32 choose(u32 offset_bit, u32 if_set, u32 if_clear) const {
-    const u32 mask = unfused(offset_ & offset_bit ? ~0U : 0U);
+    const u32 mask = unfused(static_cast<i32>(offset_ << (31 - offset_bit)) >> 31);
     return (if_set & mask) | (if_clear & ~mask);
   }
 
