@@ -87,6 +87,9 @@ template <class T, class Fetch>
 SGLK_DEVICE Sums<T> sum_in_rank_order(u32 ranks, Fetch fetch) {
   Sums<T> sums = sums_of<T>(-0.0F);  // the one value that changes nothing it is added to
   in_batches<kMostRanks>(ranks, fetch, [&](u32 /*rank*/, const Pack<T>& pack) { add_to(sums, widen(pack)); });
+  // Which of two NaNs survives an addition depends on the order of operands, which is the compiler's choice.
+#pragma unroll
+  for (float& sum : sums.items) sum = sum == sum ? sum : not_a_number();
   return sums;
 }
 

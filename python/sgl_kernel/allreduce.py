@@ -99,7 +99,7 @@ def get_graph_buffer_ipc_meta(fa: int) -> tuple[Tensor, list[int]]:
 
 
 def register_graph_buffers(fa: int, handles: Sequence[bytes], offsets: Sequence[Sequence[int]]) -> None:
-    """Tell the captured calls where their peers' inputs are, given each rank's `get_graph_buffer_ipc_meta`."""
+    """Tell captured calls where their peers' inputs are, given each rank's `get_graph_buffer_ipc_meta`."""
     ops.register_graph_buffers.default(fa, handles, offsets)
 
 

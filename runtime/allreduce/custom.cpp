@@ -9,18 +9,23 @@ namespace {
 
 constexpr std::array kDTypes{DType::kFloat32, DType::kFloat16, DType::kBFloat16};
 
+int64_t world_size(const std::vector<std::string>& handles) {
+  const int64_t size = std::ssize(handles);
+  require(size > 0 && size % 2 == 0 && size <= kMostRanks, "there are ", size,
+          " handles, expected a world size of 2, 4, 6 or 8");
+  return size;
+}
+
 }  // namespace
 
 CustomCommunicator::CustomCommunicator(Call& call, const Tensor& meta, const Tensor& rank_data,
                                        const std::vector<std::string>& handles,
                                        const std::vector<int64_t>& offsets, int64_t rank,
                                        bool fully_connected)
-    : Communicator(call, rank, static_cast<int64_t>(handles.size())),
+    : Communicator(call, rank, world_size(handles)),
       reads_peers_(fully_connected),
       table_(rank_data.as<RankAddresses>()),
       table_entries_(rank_data.bytes() / sizeof(RankAddresses)) {
-  require(ranks() % 2 == 0 && ranks() <= kMostRanks, "there are ", ranks(),
-          " handles, expected a world size of 2, 4, 6 or 8");
   call.expect("meta", meta).contiguous();
   call.expect("rank_data", rank_data).contiguous().aligned(alignof(RankAddresses));
   require(meta.bytes() >= kSmallestRegionBytes, "meta has ", meta.bytes(),

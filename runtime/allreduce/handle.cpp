@@ -56,13 +56,18 @@ bool MemoryHandle::is_local() const {
   return process == this_process();
 }
 
-std::string Exporter::handle_of(const void* memory, int64_t bytes) {
+const Exporter::Exported& Exporter::exported_around(const char* memory) {
+  const auto known = by_end_.upper_bound(memory);
+  if (known != by_end_.end() && known->second.allocation.base <= memory) return known->second;
   const Allocation allocation = device_.driver().allocation_of(device_.ordinal(), memory);
-  if (!exported_.contains(allocation.id)) {
-    exported_.emplace(allocation.id, device_.driver().export_memory(device_.ordinal(), allocation.base));
-  }
+  const IpcHandle ipc = device_.driver().export_memory(device_.ordinal(), allocation.base);
+  return by_end_[static_cast<char*>(allocation.base) + allocation.bytes] = {allocation, ipc};
+}
+
+std::string Exporter::handle_of(const void* memory, int64_t bytes) {
+  const auto& [allocation, ipc] = exported_around(static_cast<const char*>(memory));
   char* base = static_cast<char*>(allocation.base);
-  MemoryHandle handle{.ipc = exported_.at(allocation.id),
+  MemoryHandle handle{.ipc = ipc,
                       .process = this_process(),
                       .allocation_id = allocation.id,
                       .base = base,

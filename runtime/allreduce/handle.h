@@ -37,8 +37,15 @@ class Exporter {
   std::string handle_of(const void* memory, int64_t bytes);
 
  private:
+  struct Exported {
+    Allocation allocation;
+    IpcHandle ipc;
+  };
+
+  const Exported& exported_around(const char* memory);
+
   Device& device_;
-  std::map<uint64_t, IpcHandle> exported_;
+  std::map<const char*, Exported> by_end_;
 };
 
 // The memory `offset` bytes into what `text` denotes. Fails unless `text` is a handle, naming `rank`.

@@ -10,12 +10,17 @@ namespace {
 constexpr std::array kDTypes{DType::kFloat16, DType::kBFloat16};
 constexpr std::array kCodeBitsOfLevel{kUnquantised, 8, 6, 4};
 
+int64_t world_size(int64_t size) {
+  require(size == 2 || size == 4 || size == 8, "the world size is ", size, ", expected 2, 4 or 8");
+  return size;
+}
+
 }  // namespace
 
 QuickCommunicator::QuickCommunicator(Call& call, int64_t rank, int64_t ranks,
                                      std::optional<int64_t> most_bytes)
-    : Communicator(call, rank, ranks), most_bytes_(most_bytes > 0 ? *most_bytes : kDefaultMostBytes) {
-  require(ranks == 2 || ranks == 4 || ranks == 8, "the world size is ", ranks, ", expected 2, 4 or 8");
+    : Communicator(call, rank, world_size(ranks)),
+      most_bytes_(most_bytes > 0 ? *most_bytes : kDefaultMostBytes) {
   load_all_reduce_kernels(call.device(), kDTypes, kCodeBitsOfLevel);
   region_ = UncachedMemory::allocate(call, useful_region_bytes(call.device().compute_units(), most_bytes_),
                                      sizeof(Control));

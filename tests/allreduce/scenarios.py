@@ -1,4 +1,4 @@
-"""What each rank of a `World` runs. Every rank draws all ranks' inputs from one seed, and so knows the sum."""
+"""What each rank of a `World` runs. Each draws all ranks' inputs from one seed, and so knows the sum."""
 
 import hashlib
 import os
