@@ -73,18 +73,19 @@ def control_flow(listing):
 
 
 def paths(edges, letters, start, last):
-    """The letters along every path from `start`, until they end with a match of `last`."""
-    found, seen, pending = set(), set(), [(offset, "") for offset in edges[start]]
+    """The letters along every path from `start` that repeats nothing, until they end in a match of `last`."""
+    found, seen, pending = set(), set(), [(offset, ()) for offset in edges[start]]
     while pending:
-        offset, text = state = pending.pop()
-        if state in seen or offset == start:
+        offset, passed = state = pending.pop()
+        if state in seen or offset == start or offset in passed:
             continue
         seen.add(state)
-        text += letters[offset]
-        if re.search(last + "$", text) or len(text) > 30:
+        passed += (offset,) * len(letters[offset])
+        text = "".join(map(letters.get, passed))
+        if re.search(last + "$", text):
             found.add(text)
         else:
-            pending += [(following, text) for following in edges.get(offset, [])]
+            pending += [(following, passed) for following in edges.get(offset, [])]
     return found
 
 
@@ -107,7 +108,7 @@ def misordered(listing, target):
     for loop in loops:
         entries = [text[::-1] for text in paths(before, letters, loop, "J.")]
         exits = paths(after, letters, loop, "J")
-        assert entries and exits
+        assert entries and exits, "a polling loop is not between workgroup barriers"
         faults += [text for text in entries if not re.fullmatch(release, text)]
         faults += [text for text in exits if not re.fullmatch(acquire, text)]
     return faults

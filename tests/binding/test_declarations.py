@@ -17,6 +17,7 @@ HIP_CONSTANTS = {
     "kAttributeWallClockRate": "hipDeviceAttributeWallClockRate",
     "kCaptureModeRelaxed": "hipStreamCaptureModeRelaxed",
     "kMemcpyDefault": "hipMemcpyDefault",
+    "kPointerBufferId": "HIP_POINTER_ATTRIBUTE_BUFFER_ID",
     "kMallocUncached": "hipDeviceMallocUncached",
     "kHostMallocMappedCoherent": "hipHostMallocMapped | hipHostMallocCoherent",
     "kIpcLazyEnablePeerAccess": "hipIpcMemLazyEnablePeerAccess",
