@@ -61,6 +61,7 @@ Communicator::Communicator(Call& call, int64_t rank, int64_t ranks)
 std::unique_lock<std::mutex> Communicator::enter(Call& call) {
   call.expect_place("the communicator", place_);
   require(&call.device() == &device_, "SGLK_SIMULATE has changed since the communicator was made");
+  alarm_->expect_silent();
   return std::unique_lock(mutex_);
 }
 
@@ -107,7 +108,6 @@ void Communicator::start_sequence_at(Call& call, uint32_t sequence) {
 }
 
 void Communicator::expect_message(Call& call, const Tensor& inp, const Tensor& out) const {
-  alarm_->expect_silent();
   call.expect("out", out).of(inp.dtype).elements(inp.elements());
   expect_dense("inp", inp);
   expect_dense("out", out);

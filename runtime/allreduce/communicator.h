@@ -22,6 +22,7 @@ class Communicator {
   virtual ~Communicator() = default;
 
   // Puts the call on this communicator's device, and keeps other threads out until the lock is dropped.
+  // Fails if any earlier all-reduce has.
   std::unique_lock<std::mutex> enter(Call& call);
 
   // Lets tests begin near wrap-around. Every rank does the same, before its first all-reduce.

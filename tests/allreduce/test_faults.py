@@ -59,6 +59,8 @@ def test_a_failure_under_replay_is_logged_and_later_replays_give_nan(device, cap
         replay = capture(device, lambda: reduce_unregistered(ranks, 0, inputs[0], outs[0]))
         replay()
         assert "warning: an all-reduce failed on rank 0: it did not meet rank 1" in wait_for_log(capfd)
+        with pytest.raises(RuntimeError, match="register_buffer: an all-reduce failed"):
+            ranks.register(inputs)
         outs[0].zero_()
         replay()
         assert outs[0].isnan().all()

@@ -223,6 +223,7 @@ def test_a_small_message_takes_one_stage_and_a_large_one_two(device):
             assert simulator.last_launch().kernel == b"sglk_all_reduce_" + kernel
 
 
+@pytest.mark.simulator
 @pytest.mark.parametrize("reduce", OPERATORS)
 def test_compiled_calls_write_their_output(device, reduce):
     with local_ranks(device, 2, compute_units=1) as ranks:
