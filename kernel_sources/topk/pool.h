@@ -22,7 +22,7 @@ template <int kThreads>
 class Pool {
  public:
   struct Lds {
-    Selector<kThreads> selector;
+    Selector<kThreads, kTopkMostK> selector;
     WaveResults<u32, kThreads> sums;
   };
 
@@ -67,18 +67,20 @@ class Pool {
         if (yield == Yield::kList && packs_done_ >= row_.packs) return look_up(lds_.selector.spare_list(), k);
         keep(lds_.selector.spare_list(), k);
       } else {
-        packs_done_ += Tile::kPacks * share.step;
+        const u32 tile_packs = Tile::kPacks * share.step;
+        packs_done_ += tile_packs;
         if (yield == Yield::kCandidates || count_ > 0 || packs_done_ < row_.packs) fetch_scores(added);
         count_ += added;
-        // The next tile will bring about as many, and would have to be loaded twice if they did not fit.
-        full = count_ > k && count_ + added > capacity_;
+        // The next tile will be about as rich, and would have to be loaded twice if that did not fit.
+        const u32 next_packs = minimum(row_.packs - packs_done_, tile_packs);
+        full = count_ > k && added * next_packs > (capacity_ - count_) * tile_packs;
       }
     }
     return positions();
   }
 
  private:
-  static constexpr int kMostKeptPerThread = 4;
+  static constexpr int kMostKeptPerThread = kTopkMostK / kThreads;
 
   // Lists them after the candidates and sets `added`, if they fit.
   SGLK_DEVICE bool list_above_floor(const Tile& tile, u32& added) {

@@ -9,7 +9,7 @@
 namespace sglk::topk {
 
 // Lives in LDS.
-template <int kThreads>
+template <int kThreads, int kSpareEntries = 0>
 class Selector {
  public:
   // Lists the positions of the best k, of at least k, and returns the key of the worst of them. Every thread
@@ -19,7 +19,7 @@ class Selector {
     histogram_[thread] = {};
     if (thread == 0) finalist_count_ = 0;
     Search search{0, tile.present(), k, ~0U};
-    narrow_evenly(tile, search);
+    narrow_evenly(tile, EvenBins<kBins>::over(merge(range_of_sample(tile), sample_ranges_)), search);
 
     bool tied = false;
     KeyRange range{};
@@ -45,7 +45,7 @@ class Selector {
     return tied ? range.low : uniform(worst_key_);
   }
 
-  // Room for a list of up to 4 * kThreads, which lasts until the next call.
+  // Room for a list of `kSpareEntries`, which lasts until the next call.
   SGLK_DEVICE u32* spare_list() { return reinterpret_cast<u32*>(histogram_); }
 
  private:
@@ -115,8 +115,7 @@ class Selector {
   }
 
   // The first round, and for most rows the only one.
-  SGLK_DEVICE void narrow_evenly(const Tile& tile, Search& search) {
-    auto bins = EvenBins<kBins>::over(merge(range_of_sample(tile), sample_ranges_));
+  SGLK_DEVICE void narrow_evenly(const Tile& tile, EvenBins<kBins> bins, Search& search) {
     if (!bins.are_usable()) return;
     tile.for_each([&](float score, u32 /*bit*/) { count(bins.of(score)); });
     // Read back below, or compilers would hold on to the bin of every score.
@@ -188,7 +187,7 @@ class Selector {
     }
   }
 
-  Counts histogram_[kThreads];
+  Counts histogram_[(kSpareEntries > kBins ? kSpareEntries : kBins) / Counts::kSize];
   u64 finalists_[kMostFinalists];  // a key above a position, so that no two are equal
   WaveResults<KeyRange, kThreads> sample_ranges_;
   WaveResults<KeyRange, kThreads> exact_ranges_;

@@ -5,12 +5,12 @@
 namespace sglk {
 namespace topk {
 
-// Lists the best positions at the start of dynamic LDS.
-template <int kThreads>
-SGLK_DEVICE void select_in_tile(const Window& window, u32 k) {
-  static_assert(sizeof(Selector<kThreads>) <= topk_static_lds_bytes(kThreads));
-  SGLK_SHARED Selector<kThreads> selector;
-  selector.select(Tile::of_row(window, thread_index(), kThreads), k, dynamic_lds<u32>());
+// A row is cut short at `reach` and where the scores end, unless it is too short for them to be read.
+SGLK_DEVICE Window window_of(const TopkArgs& args, u32 row, i32 given_length, u32 start, u32 reach) {
+  start = minimum(start, args.width);
+  u32 length = minimum<u32>(maximum(given_length, 0), reach);
+  if (length > args.k) length = minimum(length, args.width - start);
+  return {args.scores + row * args.score_stride + uniform(start), uniform(length)};
 }
 
 // Points `list` to the best positions. Returns false if another workgroup has them.
@@ -21,18 +21,18 @@ SGLK_DEVICE bool select_in_row(const TopkArgs& args, const Window& window, u32*&
     Team<kThreads> team;
     u32 highest_floor;
   };
-  static_assert(sizeof(Lds) + sizeof(Reporter<kThreads>) <= topk_static_lds_bytes(kThreads));
+  static_assert(sizeof(Lds) + sizeof(Reporter<kThreads>) <= kTopkStaticLdsBytes);
   SGLK_SHARED Lds lds;
 
   enum class Stage { kOwnShare, kTeamsCandidates, kWholeRow };
   Stage stage = Stage::kWholeRow;
   Share share{thread_index(), kThreads};
-  const Team<kThreads> new_team(args.team, block_index(), block_index_y(), window);
-  if (args.team.members > 1 && window.packs > kThreads * Tile::kPacks) {
+  if (kThreads == kTopkTeamThreads && args.team.members > 1 && window.packs > kThreads * Tile::kPacks) {
+    const Team<kThreads> team(args.team, block_index(), block_index_y(), window);
     stage = Stage::kOwnShare;
-    share = new_team.share();
+    share = team.share();
     if (thread_index() == 0) {
-      lds.team = new_team;
+      lds.team = team;
       lds.highest_floor = 0;
     }
     block_barrier();
@@ -40,6 +40,7 @@ SGLK_DEVICE bool select_in_row(const TopkArgs& args, const Window& window, u32*&
     return false;
   }
 
+  // One loop for all stages, so that `sift` is compiled once.
   Pool<kThreads> pool(window, args.pool_capacity, lds.pool);
 #pragma unroll 1
   for (;;) {
@@ -74,15 +75,11 @@ SGLK_DEVICE void select_top_k(const TopkArgs& args) {
   using namespace topk;
   const u32 row = block_index();
   const i32 given_length = load(args.lengths + row);
-  const u32 start = args.starts ? minimum<u32>(load(args.starts + row), args.width) : 0;
+  const u32 start = args.starts ? load(args.starts + row) : 0;
   Reporter<kThreads> reporter(args.report, row, args.k);
+  const Window window = window_of(args, row, given_length, start, reporter.reach());
+  const u32 length = window.length;
 
-  // A row is cut short where the table or the scores end. One of at most k reads no scores.
-  u32 length = minimum<u32>(maximum(given_length, 0), reporter.reach());
-  if (length > args.k) length = minimum(length, args.width - start);
-  length = uniform(length);
-
-  const Window window(args.scores + row * args.score_stride + uniform(start), length);
   u32* list = dynamic_lds<u32>();
   if constexpr (kLongRows) {
     // Like the team, it waits in LDS, as the selection needs all the scalar registers.
@@ -96,7 +93,8 @@ SGLK_DEVICE void select_top_k(const TopkArgs& args) {
     }
     reporter = parked;
   } else if (length > args.k) {
-    select_in_tile<kThreads>(window, args.k);
+    SGLK_SHARED Selector<kThreads> selector;
+    selector.select(Tile::of_row(window, thread_index(), kThreads), args.k, list);
   }
   reporter.store_row(list, args.k, length);
 }

@@ -12,10 +12,13 @@ constexpr int topk_tile_scores(int threads) {
   return threads * kTopkScoresPerThread;
 }
 
-// The host sizes the dynamic LDS from what this leaves of the budget.
-constexpr int topk_static_lds_bytes(int threads) {
-  return threads * kPackBytes + 1536;
-}
+constexpr int kTopkMostK = 2048;
+
+// The host sizes the dynamic LDS of a kernel for long rows from what this leaves.
+constexpr int kTopkStaticLdsBytes = kTopkMostK * sizeof(u32) + 1536;
+
+// Only workgroups of this size form teams.
+constexpr int kTopkTeamThreads = 512;
 
 // The most candidates that a team may gather for one row.
 constexpr int kTopkTeamCandidates = 4096;

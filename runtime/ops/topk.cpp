@@ -9,7 +9,7 @@
 namespace sglk {
 namespace {
 
-constexpr int kFastTopkK = 2048;
+constexpr int kFastTopkK = kTopkMostK;
 constexpr int kMostDeepseekV4K = 1024;
 constexpr int64_t kMostPositions = 1 << 30;
 
@@ -17,13 +17,10 @@ const Kernel<TopkArgs, int, bool> kSelect{
     {.file = "topk/topk.hip",
      .function = "select_top_k",
      .threads = [](int threads, bool /*long_rows*/) { return threads; },
-     .resident_blocks = [](int threads, bool /*long_rows*/) { return 1024 / threads; },
-     .exists = [](int threads, bool long_rows) { return !long_rows || threads == kTopkWideThreads; },
-     .dynamic_lds_limit =
-         [](const Target& target) {
-           return target.topk_lds_bytes - topk_static_lds_bytes(kTopkWideThreads);
-         }},
-    numbers("t", {kTopkNarrowThreads, kTopkWideThreads}),
+     .resident_blocks = [](int threads, bool /*long_rows*/) { return kTopkThreadsPerUnit / threads; },
+     .exists = [](int threads, bool long_rows) { return !long_rows || threads <= kTopkTeamThreads; },
+     .dynamic_lds_limit = [](const Target& target) { return target.topk_lds_bytes - kTopkStaticLdsBytes; }},
+    numbers("t", {256, 512, 1024}),
     flag("long", "short")};
 
 // What all four operators take. Constructing it checks the arguments.
@@ -65,7 +62,9 @@ class Rows {
     const int64_t width = scores_.size(1);
     TopkPlan plan =
         plan_topk({.rows = count_, .width = width, .aligned = scores_.rows_are_aligned(kPackBytes), .k = k},
-                  call_.device().compute_units(), call_.target().topk_lds_bytes);
+                  {.compute_units = call_.device().compute_units(),
+                   .lds_budget = call_.target().topk_lds_bytes,
+                   .unit_lds_bytes = call_.device().properties().lds_bytes});
     if (plan.team.members > 1) plan.team.mailboxes = call_.scratch<u64>(count_ * kTopkTeamCandidates);
     kSelect.variant(plan.threads, plan.long_rows)
         .launch(call_, {.blocks = count_, .blocks_y = plan.team.members, .lds_bytes = plan.lds_bytes},

@@ -7,8 +7,14 @@
 
 namespace sglk {
 
-constexpr int kTopkNarrowThreads = 256;
-constexpr int kTopkWideThreads = 512;
+// The registers of a CU hold the tiles of this many threads.
+constexpr int kTopkThreadsPerUnit = 1024;
+
+struct TopkGpu {
+  int compute_units;
+  int lds_budget;      // for one workgroup
+  int unit_lds_bytes;  // for all that share a CU
+};
 
 struct TopkShape {
   int64_t rows;
@@ -25,6 +31,6 @@ struct TopkPlan {
   TopkTeam team;  // without its mailboxes
 };
 
-TopkPlan plan_topk(const TopkShape& shape, int compute_units, int lds_budget);
+TopkPlan plan_topk(const TopkShape& shape, const TopkGpu& gpu);
 
 }  // namespace sglk

@@ -62,14 +62,22 @@ def check(scores, k, device, lengths=None, skew=0):
 
 @pytest.mark.parametrize("k", [K, 301])
 @pytest.mark.parametrize(
-    "width, units_per_row",
-    [(5001, 0), (9001, 1), (3 * TILE + 77, 1), (TILE + 999, 3)],
-    ids=["narrow workgroups", "one tile", "many tiles", "team"],
+    "width, units, budget, variant",
+    [
+        (5001, 1, None, "t256_short"),
+        (9001, 15, None, "t512_short"),
+        (TILE + 999, 15, None, "t1024_short"),
+        (3 * TILE + 77, 15, None, "t512_long"),
+        (2 * TILE + 5, 45, None, "t512_long"),
+        (2 * TILE + 77, 1, 128 * KIB, "t256_long"),
+    ],
 )
-def test_every_distribution(device, width, units_per_row, k):
+def test_every_distribution(device, width, units, budget, variant, k):
     scores = torch.stack([make(width) for make in DISTRIBUTIONS.values()])
-    with posing_as(device, compute_units=max(units_per_row * len(scores), 1)):
+    with posing_as(device, compute_units=units, topk_lds_bytes=budget):
         check(scores, k, device, skew=1)
+    if device.type == "cpu":
+        assert simulator.last_launch().kernel.decode().endswith(variant)
 
 
 @pytest.mark.parametrize("skew", range(4))
@@ -79,7 +87,7 @@ def test_tiny_rows_at_every_alignment(device, skew):
 
 
 @pytest.mark.parametrize("units", [1, 6])
-@pytest.mark.parametrize("width", [TILE // 2, TILE, 2 * TILE])
+@pytest.mark.parametrize("width", [TILE // 2, TILE, 2 * TILE, 3 * TILE])
 def test_the_ends_of_rows_that_just_fill_a_tile(device, width, units):
     scores = torch.randn(3, width)
     scores[:, :5] += 10
@@ -89,10 +97,11 @@ def test_the_ends_of_rows_that_just_fill_a_tile(device, width, units):
             check(scores, 100, device, [width, width - 2, width - 3], skew)
 
 
-@pytest.mark.parametrize("members, width", [(2, 5 * TILE), (5, 2 * TILE), (16, TILE + 1)])
-def test_teams_of_any_size_in_any_order(device, seed, members, width):
+@pytest.mark.parametrize("k", [K, 9])
+@pytest.mark.parametrize("members, length", [(2, 5 * TILE), (5, 2 * TILE), (32, TILE + 1)])
+def test_teams_of_any_size_in_any_order(device, seed, members, length, k):
     with posing_as(device, compute_units=members):
-        check(torch.randn(1, width), K, device)
+        check(torch.randn(1, 5 * TILE), k, device, [length])
 
 
 def select_alone_and_in_a_team(scores, k, device):
@@ -114,7 +123,7 @@ def test_a_team_does_the_work_wherever_the_best_scores_lie(device, seed, name):
 def test_the_leader_goes_on_alone_if_one_member_has_too_many_of_the_best(device):
     # With 16 members, the same run of every second tile goes to the same member.
     scores = torch.randn(20, 2 * TILE)
-    scores[:, 4:12] += 100
+    scores[:, 4:20] += 100
     assert torch.equal(*select_alone_and_in_a_team(scores.flatten(), 512, device))
 
 
@@ -122,19 +131,19 @@ def test_a_large_lds_budget(device):
     width = 6 * TILE
     scores = torch.stack([DISTRIBUTIONS[name](width) for name in ("normal", "ascending", "few values")])
     gfx950 = device.type == "cuda" or os.environ["SGLK_SIMULATE"] == "gfx950"
-    with posing_as(device, compute_units=1, topk_lds_bytes=128 * KIB if gfx950 else 60 * KIB):
+    with posing_as(device, compute_units=3, topk_lds_bytes=128 * KIB if gfx950 else 60 * KIB):
         check(scores, K, device)
 
 
 def test_too_small_an_lds_budget_is_refused(device):
     with posing_as(device, topk_lds_bytes=16 * KIB), pytest.raises(RuntimeError, match="16384 bytes of LDS"):
-        check(torch.randn(1, 2 * TILE), K, device)
+        check(torch.randn(1, 3 * TILE), K, device)
 
 
 @pytest.mark.simulator
 def test_lds_follows_the_targets_budget(device):
     used = []
-    for width in (3000, 2 * TILE):
+    for width in (3000, 2 * TILE, 3 * TILE):
         check(torch.randn(1, width), K, device)
         launch = simulator.last_launch()
         used.append(launch.static_lds_bytes + launch.dynamic_lds_bytes)
@@ -145,10 +154,10 @@ def test_lds_follows_the_targets_budget(device):
 
 
 @pytest.mark.simulator
-@pytest.mark.parametrize("rows, grid", [(1, [1, 16, 1]), (5, [5, 4, 1]), (11, [11, 1, 1])])
+@pytest.mark.parametrize("rows, grid", [(2, [2, 10, 1]), (5, [5, 4, 1]), (11, [11, 1, 1])])
 def test_few_rows_are_spread_over_the_compute_units(device, rows, grid):
     with posing_as(device, compute_units=20):
-        check(torch.randn(rows, 2 * TILE), K, device, [10] * rows)
+        check(torch.randn(rows, 3 * TILE), K, device, [10] * rows)
     assert list(simulator.last_launch().grid) == grid
 
 
