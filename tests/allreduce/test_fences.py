@@ -2,6 +2,7 @@
 
 import re
 from collections import defaultdict
+from itertools import pairwise
 
 import pytest
 
@@ -13,8 +14,8 @@ pytestmark = pytest.mark.simulator
 WORD_STORE, WORD_LOAD = r"(global|flat)_store_(dword|b32) .*", r"(global|flat)_load_(dword|b32) .*"
 VMCNT = r"s_waitcnt .*vmcnt\(0\).*"
 
-# What each family must issue, by the letter that stands for it below: Drain stores, Write back, store the Flag,
-# Poll, Invalidate, Join the workgroup.
+# What each family must issue, by the letter that stands for it below: Drain stores, Write back,
+# store the Flag, Poll, Invalidate, Join the workgroup.
 CDNA3 = {
     "D": VMCNT,
     "W": "buffer_wbl2 sc0 sc1",
@@ -63,8 +64,8 @@ FAMILIES = {
 
 def control_flow(listing):
     """The instructions that may follow each one, in a wave that has an active lane."""
-    offsets, after = list(listing), {}
-    for offset, following in zip(offsets, offsets[1:]):
+    after = {}
+    for offset, following in pairwise(listing):
         opcode, _, operand = listing[offset].partition(" ")
         after[offset] = [] if opcode in ("s_branch", "s_endpgm", "s_cbranch_execnz") else [following]
         if re.fullmatch(r"s_branch|s_cbranch_(?!execz).*", opcode):
