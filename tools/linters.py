@@ -23,6 +23,10 @@ _DEVICE_OPTIONS = (
 )
 
 
+# LDS variables are static, and never initialised.
+_NOT_FOR_LDS = "--checks=-bugprone-dynamic-static-initializers"
+
+
 def _files(*suffixes: str) -> list[Path]:
     return sorted(
         path for folder in _CODE_FOLDERS for path in (ROOT / folder).rglob("*") if path.suffix in suffixes
@@ -36,7 +40,7 @@ def lint_jobs(native_build: Path, torch: Torch) -> list[Job]:
     return [
         Job("clang-tidy, host code", [*tidy, "-p", native_build, *_files(".cpp")]),
         Job("mypy", [tools / "mypy", "--python-executable", torch.python]),
-        Job("clang-tidy, kernels", [*tidy, *_files(".hip"), "--", *_DEVICE_OPTIONS]),
+        Job("clang-tidy, kernels", [*tidy, _NOT_FOR_LDS, *_files(".hip"), "--", *_DEVICE_OPTIONS]),
         Job("clang-format", [tools / "clang-format", "--dry-run", "--Werror", *_files(".cpp", ".h", ".hip")]),
         Job("ruff", [tools / "ruff", "check"]),
         Job("ruff format", [tools / "ruff", "format", "--check"]),

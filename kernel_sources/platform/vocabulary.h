@@ -15,8 +15,8 @@ enum class Scope { kBlock, kDevice, kSystem };
 // A value as the 32-bit registers that hold it.
 template <class T>
 struct Words {
-  static_assert(sizeof(T) % sizeof(u32) == 0);
-  static constexpr int kCount = sizeof(T) / sizeof(u32);
+  static_assert(sizeof(T) % 4 == 0);
+  static constexpr int kCount = sizeof(T) / 4;
   u32 words[kCount];
 };
 

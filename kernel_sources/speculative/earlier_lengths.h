@@ -22,7 +22,7 @@ SGLK_DEVICE Count share_of_lengths(const i64* lengths, u32 request, u32 threads)
   };
   add_round();
 #pragma unroll 1
-  while (earlier < request) add_round();
+  while (earlier < request) add_round();  // NOLINT(bugprone-infinite-loop): the lambda advances `earlier`
   return share;
 }
 

@@ -1,7 +1,26 @@
 """SGLang's kernel package for ROCm, compiled on first use for the GPU at hand."""
 
 from sgl_kernel._unavailable import cutlass_w4a8_moe_mm, get_cutlass_w4a8_moe_mm_data, merge_state_v2, moe_sum
-from sgl_kernel.allreduce import *  # noqa: F403
+from sgl_kernel.allreduce import (
+    all_reduce_reg,
+    all_reduce_unreg,
+    allocate_meta_buffer,
+    deterministic_all_reduce_reg,
+    deterministic_all_reduce_unreg,
+    dispose,
+    get_graph_buffer_ipc_meta,
+    get_meta_buffer_ipc_handle,
+    init_custom_ar,
+    init_custom_qr,
+    meta_size,
+    qr_all_reduce,
+    qr_destroy,
+    qr_get_handle,
+    qr_max_size,
+    qr_open_handles,
+    register_buffer,
+    register_graph_buffers,
+)
 from sgl_kernel.elementwise import (
     dsv4_fused_k_norm_rope_flashmla,
     dsv4_fused_q_indexer_rope_hadamard_quant,
@@ -13,26 +32,97 @@ from sgl_kernel.elementwise import (
     silu_and_mul,
 )
 from sgl_kernel.grammar import apply_token_bitmask_inplace_cuda
-from sgl_kernel.kvcacheio import *  # noqa: F403
-from sgl_kernel.memory import *  # noqa: F403
-from sgl_kernel.moe import *  # noqa: F403
-from sgl_kernel.speculative import *  # noqa: F403
-from sgl_kernel.top_k import *  # noqa: F403
+from sgl_kernel.kvcacheio import (
+    get_device_accessible_ptr,
+    transfer_embedding_ranges_direct,
+    transfer_kv_all_layer,
+    transfer_kv_all_layer_direct_lf_pf,
+    transfer_kv_all_layer_lf_pf,
+    transfer_kv_all_layer_lf_ph,
+    transfer_kv_all_layer_mla,
+    transfer_kv_all_layer_mla_lf_pf,
+    transfer_kv_direct,
+    transfer_kv_per_layer,
+    transfer_kv_per_layer_direct_pf_lf,
+    transfer_kv_per_layer_mla,
+    transfer_kv_per_layer_mla_pf_lf,
+    transfer_kv_per_layer_pf_lf,
+    transfer_kv_per_layer_ph_lf,
+)
+from sgl_kernel.memory import weak_ref_tensor
+from sgl_kernel.moe import moe_align_block_size, topk_sigmoid, topk_softmax
+from sgl_kernel.speculative import (
+    build_tree_kernel_efficient,
+    reconstruct_indices_from_tree_mask,
+    verify_tree_greedy,
+)
+from sgl_kernel.top_k import (
+    deepseek_v4_topk_transform_512,
+    fast_topk,
+    fast_topk_transform_fused,
+    fast_topk_transform_ragged_fused,
+    fast_topk_v2,
+)
 from sglk import __version__
 
 __all__ = [
     "__version__",
+    "all_reduce_reg",
+    "all_reduce_unreg",
+    "allocate_meta_buffer",
     "apply_token_bitmask_inplace_cuda",
+    "build_tree_kernel_efficient",
     "cutlass_w4a8_moe_mm",
+    "deepseek_v4_topk_transform_512",
+    "deterministic_all_reduce_reg",
+    "deterministic_all_reduce_unreg",
+    "dispose",
     "dsv4_fused_k_norm_rope_flashmla",
     "dsv4_fused_q_indexer_rope_hadamard_quant",
     "dsv4_fused_q_norm_rope",
+    "fast_topk",
+    "fast_topk_transform_fused",
+    "fast_topk_transform_ragged_fused",
+    "fast_topk_v2",
     "gelu_and_mul",
     "gelu_quick",
     "gelu_tanh_and_mul",
     "get_cutlass_w4a8_moe_mm_data",
+    "get_device_accessible_ptr",
+    "get_graph_buffer_ipc_meta",
+    "get_meta_buffer_ipc_handle",
+    "init_custom_ar",
+    "init_custom_qr",
     "merge_state_v2",
+    "meta_size",
+    "moe_align_block_size",
     "moe_sum",
+    "qr_all_reduce",
+    "qr_destroy",
+    "qr_get_handle",
+    "qr_max_size",
+    "qr_open_handles",
+    "reconstruct_indices_from_tree_mask",
+    "register_buffer",
+    "register_graph_buffers",
     "rotary_embedding",
     "silu_and_mul",
+    "topk_sigmoid",
+    "topk_softmax",
+    "transfer_embedding_ranges_direct",
+    "transfer_kv_all_layer",
+    "transfer_kv_all_layer_direct_lf_pf",
+    "transfer_kv_all_layer_lf_pf",
+    "transfer_kv_all_layer_lf_ph",
+    "transfer_kv_all_layer_mla",
+    "transfer_kv_all_layer_mla_lf_pf",
+    "transfer_kv_direct",
+    "transfer_kv_per_layer",
+    "transfer_kv_per_layer_direct_pf_lf",
+    "transfer_kv_per_layer_mla",
+    "transfer_kv_per_layer_mla_pf_lf",
+    "transfer_kv_per_layer_pf_lf",
+    "transfer_kv_per_layer_ph_lf",
+    "verify_tree_greedy",
+    "weak_ref_tensor",
 ]

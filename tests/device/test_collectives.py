@@ -76,3 +76,25 @@ def test_sums_over_a_wave_and_a_block(device, values, wave, seed):
     assert torch.equal(below, values.cumsum(0) - values)
     assert (total == values.sum()).all()
     assert (largest == values.max()).all()
+
+
+def test_an_exchange_is_whole_when_only_some_lanes_use_its_result(device, values, wave):
+    """A compiler must not move it into their branch, where the lanes that it reads are inactive."""
+    exchanges = {
+        "wave_reduce(x, Sum{})": values.view(-1, wave).sum(1),
+        "wave_inclusive_sum(x)": values.view(-1, wave).sum(1),
+        "broadcast(x + 1, 3)": values[3::wave] + 1,
+        "shuffle(x + 1, lane_index() / 2)": values[wave // 2 - 1 :: wave] + 1,
+        **{
+            f"shuffle_xor<{bit}>(x + 1)": values[wave - 1 - bit :: wave] + 1
+            for bit in powers_of_two(wave // 2)
+        },
+    }
+    body = "const i32 x = ((i32*)in)[i];" + "".join(
+        f"if (const i32 y = {text}; unfused(lane_index()) == kWaveSize - 1) ((i32*)out)[{row * THREADS} + i] = y;"
+        for row, text in enumerate(exchanges)
+    )
+    out = torch.zeros(len(exchanges), THREADS, dtype=torch.int32, device=device)
+    got = run_probe("common/block.h", body, values.to(device), out, THREADS)
+    for row, (text, want) in zip(got, exchanges.items()):
+        assert row[wave - 1 :: wave].tolist() == want.tolist(), text

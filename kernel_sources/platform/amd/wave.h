@@ -105,7 +105,10 @@ SGLK_DEVICE T shuffle_xor(T value) {
 #else
   if constexpr (kBit < kRowLanes) return dpp<kDppXor + kBit % kRowLanes>(value);
   return map_words(value, [](u32 word) {
-    return __builtin_amdgcn_permlanex16(word, word, 0x76543210U, 0xFEDCBA98U, false, false);
+    u32 swapped = __builtin_amdgcn_permlanex16(word, word, 0x76543210U, 0xFEDCBA98U, false, false);
+    // hiprtc 6.3 would move the exchange into a branch that uses it, where the other row may be inactive.
+    asm volatile("" : "+v"(swapped));
+    return swapped;
   });
 #endif
 }
