@@ -14,9 +14,6 @@ constexpr int kAlignRun = 4;
 constexpr int kMostBucketsPerThread = 7;
 constexpr int kMostBuckets = kMostBucketsPerThread * kAlignThreads - 1;
 
-// The lanes that fill one bucket's padding.
-constexpr int kLanesPerGap = 16;
-
 // The (token, choice) pairs. An id belongs to bucket `id - first_id`, if there is one.
 struct Pairs {
   const void* ids;
@@ -46,6 +43,7 @@ struct AlignArgs {
   u32 share;  // a multiple of kAlignRun
   u32 placers;
   u32 padding_threads;
+  u32 log2_of_gap_lanes;  // so many threads fill the gap after each bucket
   Blocks blocks;
   u32* share_counts;  // [placers / kAlignRun, buckets, kAlignRun]; only for long inputs
   IdStrides strides;

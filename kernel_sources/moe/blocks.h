@@ -68,11 +68,11 @@ SGLK_DEVICE void place_pair(const Blocks& blocks, u32 slot, u32 pair, i32 expert
   if (slot % blocks.size == 0) store(blocks.experts + slot / blocks.size, expert);
 }
 
-// The work of the workgroups after the placers, which have kLanesPerGap threads for each bucket, or more.
+// The work of the workgroups after the placers, which have enough threads for every gap.
 SGLK_DEVICE void write_padding(const AlignArgs& args, const u32* gap_starts, u32 total) {
   const u32 thread = (block_index() - args.placers) * kAlignThreads + thread_index();
   const i32 filler = static_cast<i32>(args.pairs.count);
-  const u32 bucket = thread / kLanesPerGap;
+  const u32 bucket = thread >> args.log2_of_gap_lanes, gap_lanes = 1U << args.log2_of_gap_lanes;
   const u32 start = bucket < args.pairs.buckets ? gap_starts[bucket] : 0;
 #pragma unroll 1
   for (u32 slot = total + thread; slot < args.blocks.padded_slots; slot += args.padding_threads) {
@@ -80,7 +80,7 @@ SGLK_DEVICE void write_padding(const AlignArgs& args, const u32* gap_starts, u32
   }
   const u32 end = in_whole_blocks(start, args.blocks);
 #pragma unroll 1
-  for (u32 slot = start + thread % kLanesPerGap; slot < end; slot += kLanesPerGap) {
+  for (u32 slot = start + (thread & (gap_lanes - 1)); slot < end; slot += gap_lanes) {
     store(args.blocks.sorted + slot, filler);
   }
 }

@@ -6,13 +6,20 @@ namespace sglk {
 
 enum class Gate : u8 { kSoftmax, kSigmoid };
 
-// A row is held in registers by a group of lanes, a fixed number of experts in each. This number of lanes
-// stands for the whole workgroup, which the host sizes to the row.
-constexpr int kWholeBlock = 0;
-constexpr int kMostGateThreads = 512;
-
-// For groups of any other size.
 constexpr int kGateThreads = 128;
+
+// A row too wide for one group of lanes is cut into segments, each with a group of this size.
+constexpr int kSegmentLanes = 32;
+constexpr int kMostSegments = 12;
+
+// One of a segment's best experts.
+struct alignas(u64) ListedExpert {
+  // It loses to any real one.
+  static constexpr ListedExpert none() { return {0, ~0U}; }
+
+  u32 score;  // as an integer of the same order
+  u32 id;
+};
 
 // How many of a lane's experts are neighbours, and come in one access, when rows are aligned for that.
 constexpr int gate_pack_size(int experts_per_lane, int element_bytes) {
@@ -35,7 +42,6 @@ struct GateArgs {
   float* weights;
   i32* experts;
   float reciprocal_of_cap;
-  u32 lanes;  // in a row's group
 };
 
 }  // namespace sglk

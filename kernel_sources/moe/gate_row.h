@@ -1,10 +1,23 @@
-// One lane's part of a row of logits, and the scores by which a gate ranks them.
+// A row of logits, one lane's part of it, and the scores by which a gate ranks them.
 #pragma once
 
 #include "kernel_sources/common/pack.h"
 #include "kernel_sources/moe/gate_math.h"
 
 namespace sglk {
+
+template <class T>
+struct Row {
+  const T* logits;
+  const float* bias;  // or null
+  u32 width;
+};
+
+template <class T>
+SGLK_DEVICE Row<T> row_at(const GateArgs& args, u32 index) {
+  const u8* start = static_cast<const u8*>(args.logits) + u64{index} * args.row_bytes;
+  return {reinterpret_cast<const T*>(start), args.bias, args.width};
+}
 
 // Slots past the end of the row hold the NaN with every bit set. It ranks last as it is, and as -inf once
 // scored; in either case it loses ties, since its id is higher than any real one.
@@ -26,33 +39,34 @@ SGLK_DEVICE auto load_words(const T* run) {
 }
 
 // Lanes take turns at the row, kRun experts at a time.
-template <class T, int kSlots, int kRun, class Group>
-SGLK_DEVICE RowPart<T, kSlots> load_row_part(const GateArgs& args, const T* row, const Group& group) {
-  using Run = decltype(load_words<kRun>(row));
-  constexpr int kRuns = kSlots / kRun, kBiasRun = gate_pack_size(kRun, sizeof(float));
-  const u32 first = group.lane() * kRun, step = group.lanes() * kRun;
+template <class Group, int kRun, class T>
+SGLK_DEVICE RowPart<T, Group::kSlots> load_row_part(const Row<T>& row) {
+  using Run = decltype(load_words<kRun>(row.logits));
+  constexpr int kSlots = Group::kSlots, kRuns = kSlots / kRun, kBiasRun = gate_pack_size(kRun, sizeof(float));
+  constexpr u32 kStep = Group::kLanes * kRun;
+  const u32 first = Group::lane() * kRun;
   RowPart<T, kSlots> part;
 
   // Past the end a lane reads the last run, so that no branch comes between the loads.
-  const auto start_of = [&](int run) { return minimum(first + run * step, args.width - kRun); };
+  const auto start_of = [&](int run) { return minimum(first + run * kStep, row.width - kRun); };
   Run logits[kRuns];
 #pragma unroll
-  for (int i = 0; i < kRuns; ++i) logits[i] = load_words<kRun>(row + start_of(i));
-  if (args.bias) {
+  for (int i = 0; i < kRuns; ++i) logits[i] = load_words<kRun>(row.logits + start_of(i));
+  if (row.bias) {
     Pack<float, kBiasRun> bias[kSlots / kBiasRun];
 #pragma unroll
     for (int i = 0; i < kSlots; i += kBiasRun) {
-      bias[i / kBiasRun] = load_pack<kBiasRun>(args.bias + start_of(i / kRun) + i % kRun);
+      bias[i / kBiasRun] = load_pack<kBiasRun>(row.bias + start_of(i / kRun) + i % kRun);
     }
     part.bias = bit_cast<decltype(part.bias)>(bias);
   }
 
 #pragma unroll
-  for (int i = 0; i < kSlots; ++i) part.tags[i] = group.id_mask() - first - (i / kRun * step + i % kRun);
+  for (int i = 0; i < kSlots; ++i) part.tags[i] = Group::kIdMask - first - (i / kRun * kStep + i % kRun);
   constexpr bool kIsHalfWords = sizeof(logits) > sizeof(part.logits);
 #pragma unroll
   for (int i = 0; i < kRuns; ++i) {
-    const u32 missing = unfused(first + i * step < args.width ? 0U : kIsHalfWords ? 0xFFFFU : ~0U);
+    const u32 missing = unfused(first + i * kStep < row.width ? 0U : kIsHalfWords ? 0xFFFFU : ~0U);
 #pragma unroll
     for (int j = 0; j < Run::kSize; ++j) logits[i][j] |= missing;
   }
@@ -84,7 +98,7 @@ SGLK_DEVICE void soft_cap(Pack<float, kSlots>& logits, const GateArgs& args) {
 // Softmax is ranked by its argument, and so is a sigmoid without a bias: that is cheaper, and tells apart
 // experts whose weights round to the same float.
 template <class T, int kSlots>
-SGLK_DEVICE Pack<float, kSlots> scores_of(const RowPart<T, kSlots>& part, const GateArgs& args) {
+SGLK_DEVICE Pack<float, kSlots> scores_of(const GateArgs& args, const RowPart<T, kSlots>& part) {
   auto scores = widen(bit_cast<Pack<T, kSlots>>(part.logits));
   if (args.cap != 0.0F) soft_cap(scores, args);
   if (args.bias) {
@@ -96,6 +110,16 @@ SGLK_DEVICE Pack<float, kSlots> scores_of(const RowPart<T, kSlots>& part, const 
     for (int i = 0; i < kSlots; ++i) scores[i] += part.bias[i];
   }
   return scores;
+}
+
+// The same for one expert, read again.
+template <class T>
+SGLK_DEVICE float score_of(const GateArgs& args, const Row<T>& row, u32 expert) {
+  float score = widen(load(row.logits + expert));
+  const float bias = row.bias ? load(row.bias + expert) : 0.0F;
+  if (args.cap != 0.0F) score = soft_capped(score, args);
+  if (args.gate == Gate::kSigmoid && row.bias) score = sigmoid(score);
+  return score + bias;
 }
 
 }  // namespace sglk

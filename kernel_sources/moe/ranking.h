@@ -30,11 +30,13 @@ SGLK_DEVICE float from_order(u32 ordered) {
   return bit_cast<float>(ordered >= kSignBit ? ordered - kSignBit : -ordered);
 }
 
-template <class Group, int kSlots>
+template <class Group>
 class Ranking {
+  static constexpr int kSlots = Group::kSlots;
+
  public:
   // `tags` are the ids subtracted from the group's id mask.
-  SGLK_DEVICE Ranking(const Group& group, const Pack<u32, kSlots>& tags) : group_(group), keys_(tags) {}
+  SGLK_DEVICE explicit Ranking(const Pack<u32, kSlots>& tags) : keys_(tags) {}
 
   // Either this or `start` comes first. Each word holds two scores, of either 16-bit format.
   SGLK_DEVICE void start_with_halves(const Pack<u32, kSlots / 2>& pairs) {
@@ -55,28 +57,33 @@ class Ranking {
   // Gives the next `count` experts to the lanes with the first places in a batch. Every batch but the last is
   // full. Other lanes get nonsense.
   SGLK_DEVICE u32 next_batch(u32 count) {
-    const u32 place = group_.place();
-    u32 own_key = 0, settled = 0;
+    const u32 place = Group::place();
+    u32 own_key = 0, settled = 0, rounds = count;
     while (true) {
       // Whether the window lasted is checked afterwards, which keeps that out of this chain of reductions.
       u32 key = last_key_;
 #pragma unroll 1
-      for (u32 i = settled; i < count; i += 2) {
+      for (u32 i = 0; i < rounds; i += 2) {
         key = key_under(key);
-        own_key = i == place ? key : own_key;
+        own_key = settled + i == place ? key : own_key;
         key = key_under(key);
-        own_key = i + 1 == place ? key : own_key;
+        own_key = settled + i + 1 == place ? key : own_key;
       }
-      const bool is_under_window = place < count && own_key <= group_.id_mask();
-      if (ballot(is_under_window) == 0) break;
+      const bool is_under_window = place < count && own_key <= Group::kIdMask;
+      const bool is_done = ballot(is_under_window) == 0;
+      if (is_done && count < Group::kBatch) break;
 
-      const u32 within_window = wave_reduce(is_under_window ? place : count, Minimum{});
-      if (within_window > settled) last_key_ = group_.from_place(own_key, within_window - 1);
-      settled = within_window;
+      // Groups that share a wave keep their own pace, but open their next windows together.
+      const u32 listed =
+          is_done ? count : wave_reduce<Group::kLanes>(is_under_window ? place : count, Minimum{});
+      const u32 last_listed = Group::from_place(own_key, (listed - 1) % Group::kBatch);
+      last_key_ = listed > settled ? last_listed : last_key_;
+      if (is_done) break;
+      settled = listed;
+      rounds = count - wave_reduce(settled, Minimum{});
       open_next_window();
     }
-    if (count == Group::kBatch) last_key_ = group_.from_place(own_key, Group::kBatch - 1);
-    return ~own_key & group_.id_mask();
+    return ~own_key & Group::kIdMask;
   }
 
  private:
@@ -88,7 +95,7 @@ class Ranking {
       even = maximum(even, keys_[i] - limit);
       odd = maximum(odd, keys_[i + 1] - limit);
     }
-    return group_.reduce(maximum(even, odd), Maximum{}) + limit;
+    return wave_reduce<Group::kLanes>(maximum(even, odd), Maximum{}) + limit;
   }
 
   // Adds to the keys, which hold only tags. Scores at or under the floor add nothing. Returns the top.
@@ -96,16 +103,16 @@ class Ranking {
     float own_top = scores_[0];
 #pragma unroll
     for (int i = 1; i < kSlots; ++i) own_top = maximum(own_top, scores_[i]);
-    const u32 top = group_.reduce(in_order(bit_cast<u32>(without_nan(own_top))), Maximum{});
+    const u32 top = wave_reduce<Group::kLanes>(in_order(bit_cast<u32>(without_nan(own_top))), Maximum{});
 
     // A window stays on one side of zero, where a float's bits count steadily up or steadily down.
     const bool is_positive = top > in_order(0);
-    const u32 lowest = in_order(is_positive ? 0 : kMinusInfinityBits), height = ~0U >> group_.id_bits();
+    const u32 lowest = in_order(is_positive ? 0 : kMinusInfinityBits), height = ~0U >> Group::kIdBits;
     const float floor = from_order(maximum(top, lowest + height) - height);
     const u32 flip = is_positive ? 0 : ~0U, at_floor = bit_cast<u32>(floor) ^ flip;
 #pragma unroll
     for (int i = 0; i < kSlots; ++i) {
-      keys_[i] += ((bit_cast<u32>(maximum(scores_[i], floor)) ^ flip) - at_floor) << group_.id_bits();
+      keys_[i] += ((bit_cast<u32>(maximum(scores_[i], floor)) ^ flip) - at_floor) << Group::kIdBits;
     }
     return from_order(top);
   }
@@ -117,17 +124,16 @@ class Ranking {
         listed_slots_ |= 1U << i;
         scores_[i] = minus_infinity();
       }
-      keys_[i] &= group_.id_mask();
+      keys_[i] &= Group::kIdMask;
     }
     last_key_ = 0;
     // No floor lies under -inf, so the last experts are lifted over it.
     if (open_window() == minus_infinity()) {
 #pragma unroll
-      for (int i = 0; i < kSlots; ++i) keys_[i] |= (~listed_slots_ >> i & 1) << group_.id_bits();
+      for (int i = 0; i < kSlots; ++i) keys_[i] |= (~listed_slots_ >> i & 1) << Group::kIdBits;
     }
   }
 
-  const Group& group_;
   Pack<u32, kSlots> keys_;
   Pack<float, kSlots> scores_;
   u32 last_key_ = 0;      // zero until this window has listed an expert

@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <cmath>
 
 #include "kernel_sources/moe/align_args.h"
@@ -89,31 +90,47 @@ int64_t long_placers(const Pairs& pairs, int64_t compute_units) {
   constexpr double kCountsPerPair = 5, kRowOverhead = 128;  // in the time that one count takes
   const auto balanced =
       static_cast<int64_t>(std::sqrt(kCountsPerPair * pairs.count / (pairs.buckets + kRowOverhead)));
-  return round_up(std::min(balanced, compute_units), kAlignRun);
+  return round_up(std::clamp<int64_t>(balanced, 1, compute_units), kAlignRun);
 }
 
+struct Padding {
+  int64_t workgroups;
+  int log2_of_gap_lanes;
+};
+
 // Enough for every bucket's gap, and for the tail, which takes the slots of dropped pairs too.
-int64_t padding_workgroups(const Alignment& job, int64_t compute_units) {
-  constexpr int kSlotsPerThread = 4, kPairsPerThread = 32;
-  if (job.blocks.padded_slots == 0) return 0;
+Padding plan_padding(const Alignment& job, int64_t compute_units) {
+  constexpr int kSlotsPerThread = 4, kPairsPerThread = 32, kUsualGapLanes = 16;
+  if (job.blocks.padded_slots == 0) return {};
+  const int64_t gaps = job.pairs.buckets + 1, most_threads = compute_units / 2 * kAlignThreads;
+  const int64_t wanted_lanes = std::max<int64_t>(job.blocks.size.value() / kSlotsPerThread, kUsualGapLanes);
+  const int log2_of_gap_lanes =
+      static_cast<int>(std::bit_width<u64>(std::min(wanted_lanes, most_threads / gaps) / 2));
   const int64_t spare_slots = int64_t{job.blocks.padded_slots} - job.pairs.count;
   const int64_t for_tail =
-      ceil_div(spare_slots / kSlotsPerThread + job.pairs.count / kPairsPerThread, kAlignThreads);
-  const int64_t for_gaps = ceil_div((job.pairs.buckets + 1) * kLanesPerGap, kAlignThreads);
-  return std::max(for_gaps, std::min(for_tail, compute_units / 2));
+      std::min(spare_slots / kSlotsPerThread + job.pairs.count / kPairsPerThread, most_threads);
+  return {ceil_div(std::max(gaps << log2_of_gap_lanes, for_tail), kAlignThreads), log2_of_gap_lanes};
+}
+
+// Whether a second launch costs less than having every workgroup count everything. More buckets make it
+// dearer.
+bool takes_two_launches(const Pairs& pairs, int64_t compute_units) {
+  constexpr int kPairsPerLaunch = 24576, kPairsPerBucket = 12;
+  return pairs.count >
+         std::min<int64_t>(kPairsPerLaunch + kPairsPerBucket * pairs.buckets, compute_units * kAlignThreads);
 }
 
 void align_in_workgroups(Call& call, const Alignment& job) {
-  constexpr int kMostPairsInOneLaunch = 24576;
   const int64_t units = call.device().compute_units();
-  const bool is_long = job.pairs.count > kMostPairsInOneLaunch;
+  const bool is_long = takes_two_launches(job.pairs, units);
   const int64_t placers = is_long ? long_placers(job.pairs, units) : short_placers(job.pairs, units);
-  const int64_t padders = padding_workgroups(job, units);
+  const Padding padding = plan_padding(job, units);
   const AlignArgs args{
       .pairs = job.pairs,
       .share = static_cast<u32>(round_up(ceil_div(job.pairs.count, placers), kAlignRun)),
       .placers = static_cast<u32>(placers),
-      .padding_threads = static_cast<u32>(padders * kAlignThreads),
+      .padding_threads = static_cast<u32>(padding.workgroups * kAlignThreads),
+      .log2_of_gap_lanes = static_cast<u32>(padding.log2_of_gap_lanes),
       .blocks = job.blocks,
       .share_counts = is_long ? call.scratch<u32>(placers * (job.pairs.buckets + 1)) : nullptr,
       .strides = job.strides};
@@ -123,7 +140,7 @@ void align_in_workgroups(Call& call, const Alignment& job) {
   if (is_long) kCountShares.variant(job.id_type, job.packed).launch(call, {.blocks = placers}, args);
   (is_long ? kPlaceShares : kAlignShort)
       .variant(job.id_type, job.packed, owned)
-      .launch(call, {.blocks = placers + padders}, args);
+      .launch(call, {.blocks = placers + padding.workgroups}, args);
 }
 
 void moe_align_block_size(Call& call, const Tensor& ids, int64_t buckets, int64_t block_size,

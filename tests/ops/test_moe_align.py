@@ -10,7 +10,7 @@ from support.devices import capture, posing_as
 from support.layouts import Guarded, padded_strides
 
 IDS = [torch.int32, torch.int64]
-LONG = 25_013  # pairs that need two launches
+LONG = 4111  # pairs that take two launches on a GPU of up to eight compute units
 
 
 def check_alignment(device, ids, buckets, block_size, pad=True, ignore=False, strides=None, skew=0, units=4):
@@ -36,7 +36,7 @@ def test_random_layouts_agree_with_pytorch(device, seed, dtype, packed):
         check_alignment(device, ids, buckets, block_size, *flags, *layout, units=rng.choice([1, 3, 7]))
 
 
-@pytest.mark.parametrize("buckets, units", [(511, 20), (512, 1), (1536, 7)])
+@pytest.mark.parametrize("buckets, units", [(511, 8), (512, 2), (1536, 3)])
 @pytest.mark.parametrize("pairs", [31, 701, LONG])
 @pytest.mark.parametrize("skew", [0, 1], ids=["packed", "strided"])
 @pytest.mark.parametrize("dtype", IDS, ids=str)
@@ -46,6 +46,11 @@ def test_every_variant(device, dtype, skew, pairs, buckets, units):
     )
     ids = some_experts[torch.randint(64, (pairs,))].to(dtype)
     check_alignment(device, ids, buckets, 6, skew=skew, units=units)
+
+
+@pytest.mark.parametrize("pairs, units", [(37_003, 1), (45_001, 48)], ids=["many tiles", "many shares"])
+def test_very_long_inputs(device, pairs, units):
+    check_alignment(device, torch.randint(-2, 9, (pairs,), dtype=torch.int32), 9, 200, units=units)
 
 
 @pytest.mark.parametrize("pairs", [20, 300, LONG])

@@ -14,7 +14,7 @@ from support.layouts import Guarded, padded_strides
 
 DTYPES = {"f32": torch.float32, "f16": torch.float16, "bf16": torch.bfloat16}
 GATES = ["softmax", "sigmoid"]
-VARIANTS = [name for name in runtime.variant_names() if name.startswith("choose_experts.")]
+VARIANTS = [name for name in runtime.variant_names() if name.startswith("choose_")]
 INF, NAN = float("inf"), float("nan")
 MANY_ROWS = 37  # for a GPU of one compute unit
 
@@ -38,9 +38,9 @@ def route(device, gate, logits, k, renormalize=False, bias=None, cap=0.0, stride
 
 @pytest.mark.parametrize("variant", VARIANTS)
 def test_every_variant(device, variant):
-    dtype, lanes, slots = re.fullmatch(r"\w+\.(\w+)\.lanes(\d+)\.slots(\d+)", variant).groups()
-    capacity = (int(lanes) or 128) * int(slots)
-    rows = MANY_ROWS if 0 < int(lanes) < 32 else 3
+    dtype, lanes, slots = re.fullmatch(r"\w+\.(\w+)(?:\.lanes(\d+))?\.slots(\d+)", variant).groups()
+    capacity = int(lanes or 64) * int(slots)
+    rows = MANY_ROWS if lanes in ("4", "8", "16") else 3
     for gate, experts, biased in (("softmax", capacity, False), ("sigmoid", capacity - 1, True)):
         logits, bias = torch.randn(rows, experts).to(DTYPES[dtype]), torch.randn(experts) if biased else None
         assert_gate(gate, *route(device, gate, logits, 5, True, bias), logits, True, bias)
@@ -64,7 +64,7 @@ def test_random_layouts_agree_with_pytorch(device, seed, gate, dtype):
         assert_gate(gate, *got, logits, renormalize, bias, cap)
 
 
-@pytest.mark.parametrize("rows, experts", [(MANY_ROWS, 24), (3, 100), (1, 1100)])
+@pytest.mark.parametrize("rows, experts", [(MANY_ROWS, 24), (3, 100), (1, 1100), (1, 513)])
 @pytest.mark.parametrize("dtype", DTYPES.values(), ids=str)
 def test_the_order_is_that_of_a_stable_sort(device, dtype, rows, experts):
     limits = torch.finfo(dtype)
@@ -117,10 +117,14 @@ def test_a_cap_of_any_size_keeps_full_precision(device, cap):
     torch.testing.assert_close(weights.double(), want, rtol=3e-5, atol=0)
 
 
+@pytest.mark.parametrize(
+    "experts, k", [(6144, 3), (1025, 1025), pytest.param(6144, 6144, marks=pytest.mark.big)]
+)
 @pytest.mark.parametrize("gate", GATES)
-def test_the_widest_row(device, gate):
-    logits = torch.randn(1, 8192)
-    assert_gate(gate, *route(device, gate, logits, 3), logits, False)
+def test_the_widest_rows(device, gate, experts, k):
+    logits = torch.randn(1, experts)
+    logits[:, :600] = -INF  # a whole segment
+    assert_gate(gate, *route(device, gate, logits, k), logits, False)
 
 
 @pytest.mark.parametrize("gate", GATES)
@@ -153,7 +157,7 @@ def test_torch_compile_traces_the_wrapper(device, gate, reference):
         (lambda t: {"logits": t(4, 8).double()}, "gating_output is float64"),
         (lambda t: {"logits": t(8)}, r"gating_output is \[8\], expected \[tokens, experts\]"),
         (lambda t: {"logits": t(8, 4).T}, "gating_output .* expected a last stride of 1"),
-        (lambda t: {"logits": t(4, 8193)}, "gating_output has 8193 experts, expected at most 8192"),
+        (lambda t: {"logits": t(4, 6145)}, "gating_output has 6145 experts, expected at most 6144"),
         (lambda t: {"logits": t(4, 1)}, "topk_weights has 2 columns, expected from 1 to .* 1"),
         (lambda t: {"weights": t(4, 0), "ids": t(4, 0).int()}, "topk_weights has 0 columns"),
         (lambda t: {"weights": t(4, 2).half()}, "topk_weights is float16, expected float32"),
