@@ -4,23 +4,13 @@ They pass lists, or return memory with a deleter, and PyTorch 2.9's C interface 
 """
 
 import os
-from collections.abc import Callable
 
 import torch
 from torch import Tensor
+from torch.utils.dlpack import from_dlpack
 
+from sgl_kernel._operators import define_operator
 from sglk._loader import runtime
-
-_library = torch.library.Library("sgl_kernel", "FRAGMENT")
-
-_BY_DEVICE = ("CUDA", "CPU")
-_TENSORLESS = ("CompositeExplicitAutograd",)
-
-
-def _define(schema: str, body: Callable[..., object], dispatch_keys: tuple[str, ...]) -> None:
-    name = _library.define(schema)
-    for dispatch_key in dispatch_keys:
-        _library.impl(name, body, dispatch_key)
 
 
 def _current_gpu() -> int | None:
@@ -38,9 +28,7 @@ def _as_tensor(handles: bytes) -> Tensor:
 
 
 def _allocate_meta_buffer(size: int) -> Tensor:
-    return torch.from_dlpack(
-        runtime.allocate_meta_buffer(_current_gpu(), size, torch.version.hip is not None)
-    )
+    return from_dlpack(runtime.allocate_meta_buffer(_current_gpu(), size, torch.version.hip is not None))
 
 
 def _get_graph_buffer_ipc_meta(fa: int) -> tuple[Tensor, list[int]]:
@@ -58,26 +46,21 @@ def _qr_open_handles(fa: int, handles: list[Tensor]) -> None:
     runtime.connect_quick(fa, [bytes(handle.tolist()) for handle in handles])
 
 
-_define("allocate_meta_buffer(int _0) -> Tensor _0", _allocate_meta_buffer, _TENSORLESS)
-_define(
+define_operator("allocate_meta_buffer(int _0) -> Tensor _0", _allocate_meta_buffer)
+define_operator(
     "get_meta_buffer_ipc_handle(Tensor _0) -> Tensor _0",
     lambda tensor: _as_tensor(runtime.export_tensor(tensor)),
-    _BY_DEVICE,
 )
-_define(
+define_operator(
     "init_custom_ar(Tensor meta, Tensor rank_data, str[] handles, int[] offsets, int rank, "
     "bool full_nvlink) -> int",
     runtime.create_custom,
-    _BY_DEVICE,
 )
-_define(
-    "register_buffer(int fa, Tensor t, str[] handles, int[] offsets) -> ()",
-    runtime.register_buffer,
-    _BY_DEVICE,
+define_operator(
+    "register_buffer(int fa, Tensor t, str[] handles, int[] offsets) -> ()", runtime.register_buffer
 )
-_define("get_graph_buffer_ipc_meta(int _0) -> (Tensor _0, int[] _1)", _get_graph_buffer_ipc_meta, _TENSORLESS)
-_define("register_graph_buffers(int _0, str[] _1, int[][] _2) -> ()", runtime.register_captured, _TENSORLESS)
-_define("init_custom_qr(int _0, int _1, int? _2) -> int _0", _init_custom_qr, _TENSORLESS)
-_define("qr_get_handle(int _0) -> Tensor _0", lambda fa: _as_tensor(runtime.export_quick(fa)), _TENSORLESS)
-# An empty list has no tensor to dispatch on, and must still be refused by name.
-_define("qr_open_handles(int _fa, Tensor[](b!) handles) -> ()", _qr_open_handles, _TENSORLESS)
+define_operator("get_graph_buffer_ipc_meta(int _0) -> (Tensor _0, int[] _1)", _get_graph_buffer_ipc_meta)
+define_operator("register_graph_buffers(int _0, str[] _1, int[][] _2) -> ()", runtime.register_captured)
+define_operator("init_custom_qr(int _0, int _1, int? _2) -> int _0", _init_custom_qr)
+define_operator("qr_get_handle(int _0) -> Tensor _0", lambda fa: _as_tensor(runtime.export_quick(fa)))
+define_operator("qr_open_handles(int _fa, Tensor[](b!) handles) -> ()", _qr_open_handles)

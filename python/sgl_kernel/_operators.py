@@ -19,10 +19,11 @@ _libraries: list[object] = []
 
 
 def define_operator(schema: str, body: Callable[..., object], namespace: str = "sgl_kernel") -> None:
-    """Register a Python function that takes tensors, under the same dispatch keys as the loader uses."""
+    """Register a Python function, under the same dispatch keys as the loader uses."""
     untyped_api: Any = torch.library
     library = untyped_api.Library(namespace, "FRAGMENT")
     _libraries.append(library)
     name = library.define(schema)
-    for dispatch_key in ("CUDA", "CPU"):
+    takes_tensors = "Tensor" in schema.partition("->")[0]
+    for dispatch_key in ("CUDA", "CPU") if takes_tensors else ("CompositeExplicitAutograd",):
         library.impl(name, body, dispatch_key)

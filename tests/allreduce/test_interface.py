@@ -180,7 +180,7 @@ def test_bad_quick_calls_are_refused(inp):
     with refused("call qr_open_handles first"):
         allreduce.qr_all_reduce(fa, inp, inp, 0, False)
     for bad, message in [
-        ([], "there are 0 handles"),
+        (handles[:1], "there are 1 handles"),
         ([handles[0], handles[1][1:]], "rank 1's handle has"),
         ([handle.float() for handle in handles], "uint8"),
     ]:
