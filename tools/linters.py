@@ -1,5 +1,6 @@
 """clang-format, clang-tidy and ruff on all code, mypy on the Python source, and actionlint."""
 
+from itertools import groupby
 from pathlib import Path
 
 from tools.jobs import Job
@@ -37,8 +38,9 @@ def lint_jobs(native_build: Path, torch: Torch) -> list[Job]:
     tools = tools_bin()
     tidy = (tools / "clang-tidy", "--quiet")
     actionlint = conda_prefix("actionlint", ["actionlint 1.*"]) / "bin" / "actionlint"
+    by_folder = groupby(_files(".cpp"), key=lambda path: path.relative_to(ROOT).parts[0])
     return [
-        Job("clang-tidy, host code", [*tidy, "-p", native_build, *_files(".cpp")]),
+        *(Job(f"clang-tidy, {folder}", [*tidy, "-p", native_build, *files]) for folder, files in by_folder),
         Job("mypy", [tools / "mypy", "--python-executable", torch.python]),
         Job("clang-tidy, kernels", [*tidy, _NOT_FOR_LDS, *_files(".hip"), "--", *_DEVICE_OPTIONS]),
         Job("clang-format", [tools / "clang-format", "--dry-run", "--Werror", *_files(".cpp", ".h", ".hip")]),

@@ -91,7 +91,8 @@ def test_an_exchange_is_whole_when_only_some_lanes_use_its_result(device, values
         },
     }
     body = "const i32 x = ((i32*)in)[i];" + "".join(
-        f"if (const i32 y = {text}; unfused(lane_index()) == kWaveSize - 1) ((i32*)out)[{row * THREADS} + i] = y;"
+        f"if (const i32 y = {text}; unfused(lane_index()) == kWaveSize - 1)"
+        f"  ((i32*)out)[{row * THREADS} + i] = y;"
         for row, text in enumerate(exchanges)
     )
     out = torch.zeros(len(exchanges), THREADS, dtype=torch.int32, device=device)
