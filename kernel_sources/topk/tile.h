@@ -43,8 +43,7 @@ class Tile {
     return tile;
   }
 
-  // `count` scores in LDS, whose last pack is filled up with minus infinity. Their positions are their
-  // places.
+  // `count` scores in LDS, whose last pack is filled up with minus infinity. A position is a place there.
   template <int kThreads>
   static SGLK_DEVICE Tile of_lds(const float* scores, u32 count) {
     const u32 thread = fresh_thread_index();
@@ -102,8 +101,9 @@ class Tile {
     for (int pack = kPacks - 1; pack >= 0; --pack) {
       if (pack >= wave_packs_) continue;
 #pragma unroll
-      for (int i = kTopkPackScores - 1; i >= 0; --i)
+      for (int i = kTopkPackScores - 1; i >= 0; --i) {
         visit(packs_[pack][i], 1U << (pack * kTopkPackScores + i));
+      }
     }
   }
 
@@ -147,8 +147,9 @@ class Tile {
     }
     issue_loads();
 #pragma unroll
-    for (int i = 0; i < kTopkPackScores; ++i)
+    for (int i = 0; i < kTopkPackScores; ++i) {
       packs_[0][i] = (present_ >> i & 1) != 0 ? loaded[i] : -infinity();
+    }
   }
 
   SGLK_DEVICE void count_wave_packs() {

@@ -127,6 +127,22 @@ def test_the_leader_goes_on_alone_if_one_member_has_too_many_of_the_best(device)
     assert torch.equal(*select_alone_and_in_a_team(scores.flatten(), 512, device))
 
 
+@pytest.mark.simulator
+def test_teams_that_cannot_all_run_at_once_give_up_waiting(device):
+    rows, length = 500, TILE + 1
+    scores = torch.randn(1, 3 * TILE)
+    with posing_as(device, compute_units=1):
+        alone = select(scores, [length], K, device)
+    assert_rows(alone, scores, [length])
+
+    simulator.set_seed(1)
+    lengths = torch.full((rows,), length, dtype=torch.int32, device=device)
+    with posing_as(device, compute_units=2 * rows):
+        got = sgl_kernel.fast_topk_v2(scores.to(device).expand(rows, -1), lengths, K).cpu()
+    assert (got.sort()[0] == alone.sort()[0]).all()
+    assert (got == alone).all(1).any(), "no leader went on alone, so this tests nothing"
+
+
 def test_a_large_lds_budget(device):
     width = 6 * TILE
     scores = torch.stack([DISTRIBUTIONS[name](width) for name in ("normal", "ascending", "few values")])
@@ -147,7 +163,7 @@ def test_lds_follows_the_targets_budget(device):
         check(torch.randn(1, width), K, device)
         launch = simulator.last_launch()
         used.append(launch.static_lds_bytes + launch.dynamic_lds_bytes)
-    if os.environ["SGLK_SIMULATE"] in ("gfx950", "gfx1250"):
+    if os.environ["SGLK_SIMULATE"] == "gfx950":
         assert 64 * KIB < max(used) <= 128 * KIB
     else:
         assert 32 * KIB < max(used) <= 48 * KIB

@@ -15,7 +15,7 @@ def check_row(positions: Tensor, scores: Tensor) -> None:
         expected = torch.arange(k)
         torch.testing.assert_close(positions.long(), expected.where(expected < length, -1))
         return
-    distinct = positions.long().unique()
+    distinct = torch.unique(positions.long())
     inside = distinct[(distinct >= 0) & (distinct < length)]
     torch.testing.assert_close(scores[inside].sort(descending=True)[0], scores.topk(k)[0], rtol=0, atol=0)
 
