@@ -19,7 +19,7 @@ def shareable(values: Tensor, device: torch.device) -> Tensor:
     """Return a copy on `device` that can be registered, which on the simulator takes shared memory."""
     copy = values.to(device, copy=True)
     if device.type == "cpu":
-        copy.share_memory_()  # type: ignore[no-untyped-call]
+        copy.share_memory_()
     return copy
 
 
@@ -39,10 +39,7 @@ class LocalRanks:
         self.streams: list[torch.cuda.Stream] = []
         if device.type == "cuda":
             # Ranks that share a hardware queue would wait for each other. Priorities do not share them.
-            self.streams = [
-                torch.cuda.Stream(device, priority=-(rank % 2))  # type: ignore[no-untyped-call]
-                for rank in range(size)
-            ]
+            self.streams = [torch.cuda.Stream(device, priority=-(rank % 2)) for rank in range(size)]
 
     def register(self, tensors: Sequence[Tensor]) -> None:
         handles, offsets = _gather(tensors)
