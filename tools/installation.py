@@ -27,7 +27,7 @@ def install(torch: Torch, *also: str) -> dict[str, str]:
     site = BUILD / f"site-{torch.version}"
     shutil.rmtree(site, ignore_errors=True)
     print(f"Building and installing sglk for PyTorch {torch.version}", flush=True)
-    pip = [
+    pip: list[str | Path] = [
         tools_bin() / "python",
         "-m",
         "pip",
@@ -36,11 +36,11 @@ def install(torch: Torch, *also: str) -> dict[str, str]:
         "--disable-pip-version-check",
         "--quiet",
     ]
-    options = [
+    options: list[str | Path] = [
         "--root-user-action=ignore",
         "--target",
         site,
         f"--config-settings=build-dir=build/wheel-{torch.version}",
     ]
-    run(*pip, "install", *options, ROOT, *also, env=build_environment())  # type: ignore[arg-type]
+    run(*pip, "install", *options, ROOT, *also, env=build_environment())
     return {"PYTHONPATH": str(site), "PATH": f"{Path(site, 'bin')}:{os.environ['PATH']}"}
