@@ -21,7 +21,8 @@ struct RowLayout {
 
 // Both lists are in order of capacity. A few rows finish soonest when each is spread thinly; many rows take
 // the fewest instructions when several share a wave.
-constexpr std::array<RowLayout, 5> kSpreadLayouts{{{32, 2}, {32, 4}, {32, 8}, {32, 12}, {32, 16}}};
+constexpr std::array<RowLayout, 7> kSpreadLayouts{
+    {{32, 2}, {32, 4}, {32, 8}, {32, 12}, {32, 16}, {32, 24}, {32, 32}}};
 constexpr std::array<RowLayout, 5> kSharedLayouts{{{4, 4}, {4, 8}, {8, 8}, {8, 16}, {16, 12}}};
 
 // For the segments of rows wider than those.
@@ -35,7 +36,8 @@ bool is_listed(DType /*dtype*/, int lanes, int slots) {
 
 // Left alone, a compiler takes registers that would be better spent on more rows in flight.
 int resident_blocks(DType /*dtype*/, int /*lanes*/, int slots) {
-  return slots <= 8 ? 12 : 8;
+  if (slots <= 8) return 12;
+  return slots <= 16 ? 8 : 4;
 }
 
 const Kernel<GateArgs, DType, int, int> kChooseExperts{{.file = "moe/gate.hip",
@@ -45,7 +47,7 @@ const Kernel<GateArgs, DType, int, int> kChooseExperts{{.file = "moe/gate.hip",
                                                         .exists = is_listed},
                                                        float_types(),
                                                        numbers("lanes", {4, 8, 16, 32}),
-                                                       numbers("slots", {2, 4, 8, 12, 16})};
+                                                       numbers("slots", {2, 4, 8, 12, 16, 24, 32})};
 
 const Kernel<GateArgs, DType, int> kChooseFromWideRows{
     {.file = "moe/wide_gate.hip",

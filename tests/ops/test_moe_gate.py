@@ -39,7 +39,7 @@ def route(device, gate, logits, k, renormalize=False, bias=None, cap=0.0, stride
 @pytest.mark.parametrize("variant", VARIANTS)
 def test_every_variant(device, variant):
     dtype, lanes, slots = re.fullmatch(r"\w+\.(\w+)(?:\.lanes(\d+))?\.slots(\d+)", variant).groups()
-    capacity = int(lanes or 64) * int(slots)
+    capacity = int(lanes or 3 * 32) * int(slots)
     rows = MANY_ROWS if lanes in ("4", "8", "16") else 3
     for gate, experts, biased in (("softmax", capacity, False), ("sigmoid", capacity - 1, True)):
         logits, bias = torch.randn(rows, experts).to(DTYPES[dtype]), torch.randn(experts) if biased else None
