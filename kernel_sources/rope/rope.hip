@@ -1,5 +1,5 @@
-// Rotates pairs of columns in place. A thread holds two runs of each of its heads: a pack from either half of
-// the rotated columns or, where alignment forbids packs, the two elements of one pair.
+// Rotates pairs of columns in place. A thread holds two runs of each of its heads: one from either half of
+// the rotated columns or, where runs are single elements, those of one pair.
 #include "kernel_sources/common/arithmetic.h"
 #include "kernel_sources/common/pack.h"
 #include "kernel_sources/rope/rope_args.h"
@@ -22,10 +22,15 @@ template <class T, bool kNeox, int kRun>
 struct Pairing {
   using Run = Pack<T, kRun>;
 
-  // Interleaved packs hold whole pairs. Otherwise, pair i is element i of each run.
+  // Longer interleaved runs hold whole pairs. Otherwise, pair i is element i of each run.
   static constexpr bool kWithinRuns = !kNeox && kRun > 1;
 
   static SGLK_DEVICE u32 column(int run, u32 thread, u32 pairs) {
+    if constexpr (kWithinRuns && kRun == 2) {
+      // Of an odd number of pairs, the last thread takes its first twice.
+      const u32 wanted = 2 * thread + run * (pairs + pairs % 2);
+      return wanted < 2 * pairs ? wanted : 2 * thread;
+    }
     return kNeox || kWithinRuns ? thread * kRun + run * pairs : 2 * thread + run;
   }
 
@@ -44,9 +49,9 @@ struct Pairing {
   }
 };
 
-template <class T, bool kNeox, bool kPacked>
+template <class T, bool kNeox, RopeAccess kAccess>
 SGLK_DEVICE void rope(const RopeArgs& args) {
-  constexpr int kRun = kPacked ? kPackBytes / sizeof(T) : 1, kHeads = rope_heads_per_thread(kPacked);
+  constexpr int kRun = rope_run(kAccess, sizeof(T)), kHeads = rope_heads_per_thread(kAccess, sizeof(T));
   using Pairs = Pairing<T, kNeox, kRun>;
   const u32 thread = block_index() * kRopeThreads + thread_index();
   if (thread >= args.threads) return;

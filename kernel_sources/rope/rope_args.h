@@ -6,9 +6,17 @@ namespace sglk {
 
 constexpr int kRopeThreads = 128;
 
-// Without packs, a thread rotates the same pair of several heads, to keep as many bytes in flight.
-constexpr int rope_heads_per_thread(bool packed) {
-  return packed ? 1 : 8;
+// What one access moves: the most that alignment allows.
+enum class RopeAccess : u8 { kPack, kTwoElements, kElement };
+
+constexpr int rope_run(RopeAccess access, int element_bytes) {
+  if (access == RopeAccess::kPack) return kPackBytes / element_bytes;
+  return access == RopeAccess::kTwoElements ? 2 : 1;
+}
+
+// With short runs, a thread rotates the same pairs of several heads, to keep as many bytes in flight.
+constexpr int rope_heads_per_thread(RopeAccess access, int element_bytes) {
+  return kPackBytes / element_bytes / rope_run(access, element_bytes);
 }
 
 // Strides count elements.

@@ -6,16 +6,17 @@
 namespace sglk {
 namespace {
 
-const Kernel<RopeArgs, DType, bool, bool> kRope{
+const Kernel<RopeArgs, DType, bool, RopeAccess> kRope{
     {.file = "rope/rope.hip", .function = "rope", .threads = kRopeThreads},
     float_types(),
     flag("neox", "interleaved"),
-    flag("packed", "unaligned")};
+    choices<RopeAccess>({{RopeAccess::kPack, "packed"},
+                         {RopeAccess::kTwoElements, "by_two"},
+                         {RopeAccess::kElement, "unaligned"}})};
 
 struct CheckedHeads {
   RopeHeads layout{};
   int64_t count = 0;
-  bool packed = true;
 };
 
 // The axes of `positions`, then either [heads, head_size] or [heads * head_size].
@@ -31,13 +32,11 @@ CheckedHeads check_heads(Call& call, const char* name, const Tensor& tensor, con
   if (!batched && !flat) expectation.shape({tokens, heads, head_size});
 
   const int64_t head_stride = flat && heads > 1 ? head_size : flat ? 0 : tensor.stride(-2);
-  return {
-      .layout = {.data = tensor.data,
-                 .batch_stride = batched ? tensor.stride(0) : 0,
-                 .token_stride = tensor.stride(positions.rank() - 1),
-                 .head_stride = head_stride},
-      .count = heads,
-      .packed = tensor.rows_are_aligned(kPackBytes) && head_stride * tensor.element_bytes % kPackBytes == 0};
+  return {.layout = {.data = tensor.data,
+                     .batch_stride = batched ? tensor.stride(0) : 0,
+                     .token_stride = tensor.stride(positions.rank() - 1),
+                     .head_stride = head_stride},
+          .count = heads};
 }
 
 void rotary_embedding(Call& call, const Tensor& positions, const Tensor& query,
@@ -64,13 +63,21 @@ void rotary_embedding(Call& call, const Tensor& positions, const Tensor& query,
   require(max_position > 0 || positions.elements() == 0,
           "cos_sin_cache has no rows, expected one for each position");
 
-  const int pack = kPackBytes / query.element_bytes;
-  const bool packed =
-      queries.packed && keys.packed && cos_sin_cache.rows_are_aligned(kPackBytes) && pairs % pack == 0;
-  const int64_t threads_per_head = packed ? pairs / pack : pairs;
-  const int64_t threads_per_token = threads_per_head * ceil_div(heads, rope_heads_per_thread(packed));
+  const auto allows = [&](RopeAccess access) {
+    const int run = rope_run(access, query.element_bytes), bytes = run * query.element_bytes;
+    const bool run_is_a_pair = !is_neox && run == 2;  // and so needs one table entry at a time
+    return queries.layout.head_stride % run == 0 && keys.layout.head_stride % run == 0 &&
+           query.rows_are_aligned(bytes) && (!key || key->rows_are_aligned(bytes)) &&
+           (run_is_a_pair || (pairs % run == 0 && cos_sin_cache.rows_are_aligned(bytes)));
+  };
+  const RopeAccess access = allows(RopeAccess::kPack)          ? RopeAccess::kPack
+                            : allows(RopeAccess::kTwoElements) ? RopeAccess::kTwoElements
+                                                               : RopeAccess::kElement;
+  const int64_t threads_per_head = ceil_div(int64_t{pairs}, rope_run(access, query.element_bytes));
+  const int64_t threads_per_token =
+      threads_per_head * ceil_div(heads, rope_heads_per_thread(access, query.element_bytes));
   for_each_row_span(positions.elements(), threads_per_token, [&](int64_t first_token, int64_t span) {
-    kRope.variant(query.dtype, is_neox, packed)
+    kRope.variant(query.dtype, is_neox, access)
         .launch(call, {.blocks = ceil_div(span * threads_per_token, kRopeThreads)},
                 {.query = queries.layout,
                  .key = keys.layout,

@@ -9,7 +9,7 @@ from sglk._selftest.rope import rotated
 from support.layouts import Guarded, padded_strides
 
 
-@pytest.mark.parametrize("multiple", [8, 1], ids=["aligned", "unaligned"])
+@pytest.mark.parametrize("multiple", [8, 2, 1], ids=["aligned", "by two", "unaligned"])
 @pytest.mark.parametrize("neox", [True, False], ids=["neox", "interleaved"])
 @pytest.mark.parametrize("dtype", FLOATS, ids=str)
 def test_random_layouts_agree_with_pytorch(device, seed, dtype, neox, multiple):
@@ -30,6 +30,18 @@ def test_random_layouts_agree_with_pytorch(device, seed, dtype, neox, multiple):
     for placed, before in zip((query, key), heads):
         got, want = placed.read().view(before.shape), rotated(positions, before, cache, neox)
         (torch.testing.assert_close if dtype == F32 else assert_same_bits)(got, want)
+
+
+@pytest.mark.parametrize("pairs", [1, 3, 17, 131])
+@pytest.mark.parametrize("dtype", [F16, BF16], ids=str)
+def test_an_odd_number_of_interleaved_pairs_are_each_rotated_once(device, dtype, pairs):
+    positions, cache = torch.randint(30, (5,)), torch.randn(30, 2 * pairs).to(dtype)
+    before = torch.randn(5, 7, 2 * pairs + 2).to(dtype)
+    query = Guarded(before, device)
+    sgl_kernel.rotary_embedding(
+        positions.to(device), query.tensor, None, before.size(-1), cache.to(device), is_neox=False
+    )
+    assert_same_bits(query.read(), rotated(positions, before, cache, False))
 
 
 @pytest.mark.parametrize("dtype", [F16, BF16], ids=str)

@@ -12,6 +12,7 @@ import sgl_kernel  # noqa: F401  (registers the operators)
 
 F16 = torch.float16
 SIZE = "N"  # the argument that varies
+HEAD_SIZES = [32, 34, 36, 40, 48, 62, 64, 72, 80, 96, 120, 124, 126, 128, 192, 256]
 
 
 def ladder(first: int, last: int) -> list[int]:
@@ -28,8 +29,8 @@ SWEEPS: list[tuple[Callable[..., w.Call], tuple, list[int]]] = [
     (w.activation, ("gelu_quick", 8192, SIZE), ladder(64, 51200)),
     (w.rope, (SIZE, 32, 8, 128, True, F16), ladder(1, 81920)),
     (w.rope, (8192, SIZE, 1, 64, False), ladder(1, 1280)),
-    (w.rope, (8192, 32, 8, SIZE, True), [32, 36, 40, 48, 64, 72, 80, 96, 120, 124, 126, 128, 192, 256]),
-    (w.rope, (8192, 32, 8, SIZE, False), [32, 36, 40, 48, 64, 72, 80, 96, 120, 124, 126, 128, 192, 256]),
+    (w.rope, (8192, 32, 8, SIZE, True), HEAD_SIZES),
+    (w.rope, (8192, 32, 8, SIZE, False), HEAD_SIZES),
     (w.topk, ("plain", 1, SIZE), ladder(2048, 1310720)),
     (w.topk, ("plain", SIZE, 32768), ladder(1, 20480)),
     (w.topk, ("paged", 128, SIZE), ladder(2048, 262144)),
