@@ -4,7 +4,8 @@
 
 namespace sglk {
 
-constexpr int kTokenMaskThreads = 128, kTokenMaskPacksPerThread = 4;
+constexpr int kTokenMaskThreads = 256, kTokenMaskPacksPerThread = 2;
+constexpr int kFewTokensThreads = 512, kFewTokensPerThread = 2;
 
 // Strides count elements.
 struct TokenMaskArgs {
@@ -25,7 +26,7 @@ struct FewTokensArgs {
   const u32* mask;
   i64 logits_stride;
   i64 mask_stride;
-  u32 last_pack_token;
+  u32 last_token;
   u32 minus_infinity;
 };
 

@@ -6,18 +6,22 @@ import torch
 import sgl_kernel
 from conformance.elementwise_support import FLOATS, assert_same_bits
 from sglk._selftest.grammar import masked, random_bitmask
+from support.devices import posing_as
 from support.layouts import Guarded, padded_strides
 
 
+@pytest.mark.parametrize("indexed", [False, True], ids=["all rows", "indexed"])
 @pytest.mark.parametrize("longest, multiple", [(70, 1), (3000, 1), (30000, 1), (3000, 8)])
 @pytest.mark.parametrize("dtype", FLOATS, ids=str)
-def test_random_layouts_agree_with_pytorch(device, seed, dtype, longest, multiple):
+def test_random_layouts_agree_with_pytorch(device, seed, dtype, longest, multiple, indexed):
     rng = random.Random(f"{seed} {dtype}")
     rows, vocabulary = rng.randint(2, 6), rng.randint(longest // 3, longest) // multiple * multiple
     logits, bitmask = torch.randn(rows, vocabulary).to(dtype), random_bitmask(rows, vocabulary)
     target = Guarded(logits, device, padded_strides(logits.shape, rng, multiple), multiple * rng.randrange(8))
     words = Guarded(bitmask, device, padded_strides(bitmask.shape, rng), skew=rng.randrange(4))
-    sgl_kernel.apply_token_bitmask_inplace_cuda(target.tensor, words.tensor)
+    indices = rng.sample(range(rows), rows) if indexed else None
+    with posing_as(device, compute_units=2):  # for which the longest rows are many tokens
+        sgl_kernel.apply_token_bitmask_inplace_cuda(target.tensor, words.tensor, indices)
     assert_same_bits(target.read(), masked(logits, bitmask))
 
 
