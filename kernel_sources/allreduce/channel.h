@@ -111,7 +111,7 @@ class Channel {
 
   SGLK_DEVICE void raise(u32 fault) const {
     atomic_store<Scope::kDevice>(&own_.fault, fault);
-    atomic_store<Scope::kSystem>(fabric_.alarm, fault);
+    atomic_store<Scope::kSystem>(in_global_memory(fabric_.alarm), fault);
   }
 
   SGLK_DEVICE bool lane_is_peer() const {
@@ -123,7 +123,7 @@ class Channel {
   }
 
   SGLK_DEVICE u32* flag_of(Control& reader, u32 writer) const {
-    return &reader.channels[index_].flags[sequence_ % 2][writer];
+    return in_global_memory(&reader.channels[index_].flags[sequence_ % 2][writer]);
   }
 
   SGLK_DEVICE char* mailbox(u32 reader, u32 writer, u32 step) const {
