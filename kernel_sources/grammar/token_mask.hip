@@ -96,19 +96,21 @@ SGLK_DEVICE void mask_tokens(const TokenMaskArgs& args) {
 // cheap. So lanes take neighbouring tokens, and no logit is read.
 template <class Bits>
 SGLK_DEVICE void mask_few_tokens(const FewTokensArgs& args) {
-  Bits* logits = static_cast<Bits*>(args.logits) + block_index_y() * args.logits_stride;
-  const u32* mask = args.mask + block_index_y() * args.mask_stride;
   const u32 first = block_index() * (kFewTokensPerThread * kFewTokensThreads) + thread_index();
-  // Threads past the end repeat the last token.
-  const auto token = [&](int i) { return minimum(first + i * kFewTokensThreads, args.last_token); };
+  Bits* logits = static_cast<Bits*>(args.logits) + (block_index_y() * args.logits_stride + first);
+  const u32* mask = args.mask + (block_index_y() * args.mask_stride + first / 32);
 
   u32 words[kFewTokensPerThread];
 #pragma unroll
-  for (int i = 0; i < kFewTokensPerThread; ++i) words[i] = load(mask + token(i) / 32);
+  for (int i = 0; i < kFewTokensPerThread; ++i) {
+    const u32 step = i * kFewTokensThreads;
+    words[i] = first + step < args.tokens ? load(mask + step / 32) : ~0U;
+  }
   issue_loads();
 #pragma unroll
   for (int i = 0; i < kFewTokensPerThread; ++i) {
-    if (forbids(words[i], token(i))) store(logits + token(i), static_cast<Bits>(args.minus_infinity));
+    if (forbids(words[i], first))
+      store(logits + i * kFewTokensThreads, static_cast<Bits>(args.minus_infinity));
   }
 }
 

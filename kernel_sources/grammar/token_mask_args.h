@@ -21,12 +21,13 @@ struct TokenMaskArgs {
   Divisor blocks_per_row;
 };
 
+// Every offset fits in 32 bits.
 struct FewTokensArgs {
   void* logits;
   const u32* mask;
-  i64 logits_stride;
-  i64 mask_stride;
-  u32 last_token;
+  u32 logits_stride;
+  u32 mask_stride;
+  u32 tokens;
   u32 minus_infinity;
 };
 

@@ -46,14 +46,16 @@ void apply_token_bitmask(Call& call, const Tensor& logits, const Tensor& bitmask
 
   const DType bits = logits.element_bytes == 2 ? DType::kUInt16 : DType::kUInt32;
   constexpr int64_t kBlockTokens = int64_t{kFewTokensThreads} * kFewTokensPerThread;
-  if (!indices &&
-      rows * round_up(tokens, kBlockTokens) <= kFewTokensPerComputeUnit * call.device().compute_units()) {
+  const int64_t logits_stride = *logits.flat_row_stride(), mask_stride = *bitmask.flat_row_stride();
+  const bool few =
+      rows * round_up(tokens, kBlockTokens) <= kFewTokensPerComputeUnit * call.device().compute_units();
+  if (few && !indices && rows * std::max(logits_stride, mask_stride) <= kMostItemsPerLaunch) {
     kMaskFewTokens.variant(bits).launch(call, {.blocks = ceil_div(tokens, kBlockTokens), .blocks_y = rows},
                                         {.logits = logits.data,
                                          .mask = bitmask.as<u32>(),
-                                         .logits_stride = *logits.flat_row_stride(),
-                                         .mask_stride = *bitmask.flat_row_stride(),
-                                         .last_token = static_cast<u32>(tokens - 1),
+                                         .logits_stride = static_cast<u32>(logits_stride),
+                                         .mask_stride = static_cast<u32>(mask_stride),
+                                         .tokens = static_cast<u32>(tokens),
                                          .minus_infinity = minus_infinity(logits.dtype)});
     return;
   }
@@ -66,8 +68,8 @@ void apply_token_bitmask(Call& call, const Tensor& logits, const Tensor& bitmask
         {.logits = logits.data,
          .mask = bitmask.as<u32>(),
          .selected_rows = data_or_null<i32>(indices),
-         .logits_stride = *logits.flat_row_stride(),
-         .mask_stride = *bitmask.flat_row_stride(),
+         .logits_stride = logits_stride,
+         .mask_stride = mask_stride,
          .first_selection = static_cast<u32>(first),
          .rows = static_cast<u32>(indices ? std::min<int64_t>(rows, mask_rows) : rows),
          .tokens = static_cast<u32>(tokens),
