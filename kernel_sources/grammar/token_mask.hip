@@ -6,10 +6,6 @@
 
 namespace sglk {
 
-SGLK_DEVICE bool forbids(u32 mask_word, u32 token) {
-  return (mask_word >> token % 32 & 1) == 0;
-}
-
 template <class Bits>
 SGLK_DEVICE Pack<u32> blend(Pack<u32> words, u32 forbidden, u32 minus_infinity) {
 #pragma unroll
@@ -70,7 +66,7 @@ SGLK_DEVICE void mask_packs(const MaskedRow<Bits>& row, u32 first_pack, u32 minu
   for (int i = 0; i < kPacks; ++i) packs[i] = blend<Bits>(packs[i], forbidden[i], minus_infinity);
 #pragma unroll
   for (int i = 0; i < kPacks; ++i) {
-    if (forbidden[i] != 0 && wanted(i) < row.end_packed) store_streaming(pack_at(i), packs[i]);
+    if (forbidden[i] != 0 && wanted(i) < row.end_packed) store(pack_at(i), packs[i]);
   }
 }
 
@@ -87,31 +83,21 @@ SGLK_DEVICE void mask_tokens(const TokenMaskArgs& args) {
     mask_packs<Bits>(row, first_pack, args.minus_infinity);
   }
   const u32 loose = thread < row.first_packed ? thread : thread - row.first_packed + row.end_packed;
-  if (block == 0 && loose < args.tokens && forbids(load(row.mask + loose / 32), loose)) {
+  if (block == 0 && loose < args.tokens && (load(row.mask + loose / 32) >> loose % 32 & 1) == 0) {
     store(row.logits + loose, static_cast<Bits>(args.minus_infinity));
   }
 }
 
-// A decode step's few rows take as long as one thread's path, and lie in the cache, where a partial write is
-// cheap. So lanes take neighbouring tokens, and no logit is read.
+// A decode step's few rows take as long as one thread's path. This is the shortest: every row is masked and
+// is whole packs, and a pack is read without waiting to see whether the mask makes that needless.
 template <class Bits>
 SGLK_DEVICE void mask_few_tokens(const FewTokensArgs& args) {
-  const u32 first = block_index() * (kFewTokensPerThread * kFewTokensThreads) + thread_index();
-  Bits* logits = static_cast<Bits*>(args.logits) + (block_index_y() * args.logits_stride + first);
-  const u32* mask = args.mask + (block_index_y() * args.mask_stride + first / 32);
-
-  u32 words[kFewTokensPerThread];
-#pragma unroll
-  for (int i = 0; i < kFewTokensPerThread; ++i) {
-    const u32 step = i * kFewTokensThreads;
-    words[i] = first + step < args.tokens ? load(mask + step / 32) : ~0U;
-  }
-  issue_loads();
-#pragma unroll
-  for (int i = 0; i < kFewTokensPerThread; ++i) {
-    if (forbids(words[i], first))
-      store(logits + i * kFewTokensThreads, static_cast<Bits>(args.minus_infinity));
-  }
+  const u32 wanted = (block_index() * kTokenMaskThreads + thread_index()) * (kPackBytes / sizeof(Bits));
+  const u32 token = minimum(wanted, args.last_pack_token);  // threads past the end repeat the last store
+  Bits* logits = static_cast<Bits*>(args.logits) + block_index_y() * args.logits_stride + token;
+  const u32 allowed = load(args.mask + block_index_y() * args.mask_stride + token / 32);
+  auto* pack = reinterpret_cast<Pack<u32>*>(logits);
+  store(pack, blend<Bits>(load(pack), ~allowed >> token % 32, args.minus_infinity));
 }
 
 }  // namespace sglk

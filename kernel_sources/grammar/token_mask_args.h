@@ -4,8 +4,7 @@
 
 namespace sglk {
 
-constexpr int kTokenMaskThreads = 256, kTokenMaskPacksPerThread = 2;
-constexpr int kFewTokensThreads = 512, kFewTokensPerThread = 2;
+constexpr int kTokenMaskThreads = 128, kTokenMaskPacksPerThread = 4;
 
 // Strides count elements.
 struct TokenMaskArgs {
@@ -21,13 +20,12 @@ struct TokenMaskArgs {
   Divisor blocks_per_row;
 };
 
-// Every offset fits in 32 bits.
 struct FewTokensArgs {
   void* logits;
   const u32* mask;
-  u32 logits_stride;
-  u32 mask_stride;
-  u32 tokens;
+  i64 logits_stride;
+  i64 mask_stride;
+  u32 last_pack_token;
   u32 minus_infinity;
 };
 

@@ -13,11 +13,11 @@ const Kernel<TokenMaskArgs, DType> kMaskTokens{
     {.file = "grammar/token_mask.hip", .function = "mask_tokens", .threads = kTokenMaskThreads},
     types({DType::kUInt16, DType::kUInt32})};
 const Kernel<FewTokensArgs, DType> kMaskFewTokens{
-    {.file = "grammar/token_mask.hip", .function = "mask_few_tokens", .threads = kFewTokensThreads},
+    {.file = "grammar/token_mask.hip", .function = "mask_few_tokens", .threads = kTokenMaskThreads},
     types({DType::kUInt16, DType::kUInt32})};
 
-// Beyond this, writing whole packs is quicker, even where they must be read first.
-constexpr int64_t kFewTokensPerComputeUnit = 8192;
+// Up to here every pack can have a thread of its own at once.
+constexpr int64_t kFewPacksPerComputeUnit = 2048;
 
 u32 minus_infinity(DType dtype) {
   if (dtype == DType::kFloat32) return 0xFF800000;
@@ -44,23 +44,23 @@ void apply_token_bitmask(Call& call, const Tensor& logits, const Tensor& bitmask
           "logits or indices has an axis that is too long, expected at most ", kMostItemsPerLaunch);
   if (tokens == 0 || selections == 0) return;
 
+  const int64_t packs = ceil_div(tokens * logits.element_bytes, kPackBytes);
+  const int64_t pack_tokens = kPackBytes / logits.element_bytes;
   const DType bits = logits.element_bytes == 2 ? DType::kUInt16 : DType::kUInt32;
-  constexpr int64_t kBlockTokens = int64_t{kFewTokensThreads} * kFewTokensPerThread;
-  const int64_t logits_stride = *logits.flat_row_stride(), mask_stride = *bitmask.flat_row_stride();
-  const bool few =
-      rows * round_up(tokens, kBlockTokens) <= kFewTokensPerComputeUnit * call.device().compute_units();
-  if (few && !indices && rows * std::max(logits_stride, mask_stride) <= kMostItemsPerLaunch) {
-    kMaskFewTokens.variant(bits).launch(call, {.blocks = ceil_div(tokens, kBlockTokens), .blocks_y = rows},
+  const bool whole_packs = tokens % pack_tokens == 0 && logits.rows_are_aligned(kPackBytes);
+  if (!indices && whole_packs &&
+      rows * round_up(packs, kTokenMaskThreads) <= kFewPacksPerComputeUnit * call.device().compute_units()) {
+    kMaskFewTokens.variant(bits).launch(call,
+                                        {.blocks = ceil_div(packs, kTokenMaskThreads), .blocks_y = rows},
                                         {.logits = logits.data,
                                          .mask = bitmask.as<u32>(),
-                                         .logits_stride = static_cast<u32>(logits_stride),
-                                         .mask_stride = static_cast<u32>(mask_stride),
-                                         .tokens = static_cast<u32>(tokens),
+                                         .logits_stride = *logits.flat_row_stride(),
+                                         .mask_stride = *bitmask.flat_row_stride(),
+                                         .last_pack_token = static_cast<u32>(tokens - pack_tokens),
                                          .minus_infinity = minus_infinity(logits.dtype)});
     return;
   }
 
-  const int64_t packs = ceil_div(tokens * logits.element_bytes, kPackBytes);
   const int64_t blocks_per_row = ceil_div(packs, kTokenMaskThreads * kTokenMaskPacksPerThread);
   for_each_row_span(selections, blocks_per_row * kTokenMaskThreads, [&](int64_t first, int64_t span) {
     kMaskTokens.variant(bits).launch(
@@ -68,8 +68,8 @@ void apply_token_bitmask(Call& call, const Tensor& logits, const Tensor& bitmask
         {.logits = logits.data,
          .mask = bitmask.as<u32>(),
          .selected_rows = data_or_null<i32>(indices),
-         .logits_stride = logits_stride,
-         .mask_stride = mask_stride,
+         .logits_stride = *logits.flat_row_stride(),
+         .mask_stride = *bitmask.flat_row_stride(),
          .first_selection = static_cast<u32>(first),
          .rows = static_cast<u32>(indices ? std::min<int64_t>(rows, mask_rows) : rows),
          .tokens = static_cast<u32>(tokens),

@@ -6,7 +6,6 @@ import torch
 import sgl_kernel
 from conformance.elementwise_support import FLOATS, assert_same_bits
 from sglk._selftest.grammar import masked, random_bitmask
-from support.devices import posing_as
 from support.layouts import Guarded, padded_strides
 
 
@@ -20,8 +19,7 @@ def test_random_layouts_agree_with_pytorch(device, seed, dtype, longest, multipl
     target = Guarded(logits, device, padded_strides(logits.shape, rng, multiple), multiple * rng.randrange(8))
     words = Guarded(bitmask, device, padded_strides(bitmask.shape, rng), skew=rng.randrange(4))
     indices = rng.sample(range(rows), rows) if indexed else None
-    with posing_as(device, compute_units=2):  # for which the longest rows are many tokens
-        sgl_kernel.apply_token_bitmask_inplace_cuda(target.tensor, words.tensor, indices)
+    sgl_kernel.apply_token_bitmask_inplace_cuda(target.tensor, words.tensor, indices)
     assert_same_bits(target.read(), masked(logits, bitmask))
 
 

@@ -13,7 +13,7 @@ pytestmark = pytest.mark.simulator
 
 # The variants whose time is spent streaming through memory.
 STREAMING = ("activate.*", "rope.*.packed", "dsv4_query.*", "dsv4_key.columns16", "dsv4_indexer.*.columns32")
-STREAMING += ("mask_tokens.*", "transfer_items*", "all_reduce_*")
+STREAMING += ("mask_*", "transfer_items*", "all_reduce_*")
 WIDE_READERS = (*STREAMING, "select_top_k.*", "count_shares.*.packed", "align_short.*.packed.*")
 
 # In the others, a lane reads from a lane that the data chooses, which DPP cannot do.
