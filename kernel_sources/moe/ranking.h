@@ -124,6 +124,8 @@ class Ranking {
         listed_slots_ |= 1U << i;
         scores_[i] = minus_infinity();
       }
+      // Otherwise every comparison waits in two scalar registers, of which wave64 has too few for 32 slots.
+      if constexpr (kSlots >= 32) scores_[i] = unfused(scores_[i]);
       keys_[i] &= Group::kIdMask;
     }
     last_key_ = 0;
