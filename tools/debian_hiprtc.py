@@ -27,9 +27,8 @@ _BRIDGE_SYMBOLS = {"GLIBC_2.38": "__isoc23_*;", "GLIBCXX_3.4.32": "_ZSt21ios_bas
 
 def _download(work: Path) -> list[Path]:
     """From the machine's own mirror, with package lists of our own so that apt's stay as they are."""
-    mirror = output_of("apt-get", "indextargets", "--format", "$(REPO_URI)", "Label: Debian").partition("\n")[
-        0
-    ]
+    mirrors = output_of("apt-get", "indextargets", "--format", "$(REPO_URI)", "Label: Debian")
+    mirror = mirrors.partition("\n")[0]
     (work / "lists" / "partial").mkdir(parents=True)
     (work / "sources.list").write_text(f"deb {mirror} sid main\ndeb {mirror} experimental main\n")
     settings = {
