@@ -99,7 +99,8 @@ def build_native_tests() -> Path:
         "pybind11_DIR": output_of(python, "-m", "pybind11", "--cmakedir"),
     }
     definitions = (f"-D{name}={value}" for name, value in settings.items())
-    run("cmake", "-B", folder, "-GNinja", "--log-level=WARNING", *definitions, env=environment)
+    # Fresh, or CMake keeps the headers of the last run's Python. ccache still has the objects.
+    run("cmake", "--fresh", "-B", folder, "-GNinja", "--log-level=WARNING", *definitions, env=environment)
     run("ninja", "--quiet", "-C", folder, env=environment)
     return folder
 
