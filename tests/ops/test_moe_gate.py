@@ -39,7 +39,7 @@ def route(device, gate, logits, k, renormalize=False, bias=None, cap=0.0, stride
 @pytest.mark.parametrize("variant", VARIANTS)
 def test_every_variant(device, variant):
     dtype, lanes, slots = re.fullmatch(r"\w+\.(\w+)(?:\.lanes(\d+))?\.slots(\d+)", variant).groups()
-    capacity = int(lanes or 3 * 32) * int(slots)
+    capacity = int(lanes or 3 * 32) * int(slots)  # a wide row has at least three segments
     rows = MANY_ROWS if lanes in ("4", "8", "16") else 3
     for gate, experts, biased in (("softmax", capacity, False), ("sigmoid", capacity - 1, True)):
         logits, bias = torch.randn(rows, experts).to(DTYPES[dtype]), torch.randn(experts) if biased else None
@@ -64,7 +64,7 @@ def test_random_layouts_agree_with_pytorch(device, seed, gate, dtype):
         assert_gate(gate, *got, logits, renormalize, bias, cap)
 
 
-@pytest.mark.parametrize("rows, experts", [(MANY_ROWS, 24), (3, 100), (1, 1100), (1, 513)])
+@pytest.mark.parametrize("rows, experts", [(MANY_ROWS, 24), (3, 100), (1, 1100), (1, 513), (1, 1024)])
 @pytest.mark.parametrize("dtype", DTYPES.values(), ids=str)
 def test_the_order_is_that_of_a_stable_sort(device, dtype, rows, experts):
     limits = torch.finfo(dtype)
