@@ -43,6 +43,7 @@ SGLK_DEVICE KeyRange likely_band(const OwnBins& counts, const Bracket& bracket, 
     u32 bin;
     u32 tokens_below;
     u32 tokens_up_to;
+    u32 least_nearby;  // tokens in any of this thread's bins
   };
   SGLK_SHARED WaveResults<u32, kThreads> count_lds, dropped_lds;
   SGLK_SHARED WaveResults<u64, kThreads> weight_lds;
@@ -82,18 +83,28 @@ SGLK_DEVICE KeyRange likely_band(const OwnBins& counts, const Bracket& bracket, 
   for (int i = 0; i < kThreadBins; ++i) {
 #pragma unroll
     for (int probe = 0; probe < 3; ++probe) {
-      if (probes[probe] - below < counts[i]) places[probe] = {first_bin + i, below, below + counts[i]};
+      if (probes[probe] - below < counts[i])
+        places[probe] = {first_bin + i, below, below + counts[i], fold(counts, Minimum{})};
     }
     below += counts[i];
   }
   block_barrier();
 
-  // A band too full for the list is one bin, which may well be one value.
-  const bool margins_fit = places[2].tokens_up_to - places[0].tokens_below <= kMaxCandidates;
-  const Place low = places[margins_fit ? 0 : 1], high = places[margins_fit ? 2 : 1];
   const auto key_at = [&](float index) {
     return minimum(maximum(order_key(bins.value_at(index)), bracket.keys.low), bracket.keys.high);
   };
+  const bool margins_fit = places[2].tokens_up_to - places[0].tokens_below <= kMaxCandidates;
+  const Place low = places[margins_fit ? 0 : 1], high = places[margins_fit ? 2 : 1];
+
+  // A band too full for the list is one bin, which may well be one value. But if the bins near it are as
+  // full, the values are spread evenly, and their place within the bin can be guessed.
+  const u32 in_bin = low.tokens_up_to - low.tokens_below;
+  if (uniform(u32{!margins_fit && 4 * low.least_nearby > 3 * in_bin})) {
+    const float per_token = fast_reciprocal(opaque(static_cast<float>(in_bin))),
+                reach = kMaxCandidates / 3 * per_token;
+    const float centre = fma(cut - low.tokens_below, per_token, low.bin - 0.5F);
+    return uniform(KeyRange{key_at(centre - reach), key_at(centre + reach)});
+  }
   return uniform(KeyRange{low.tokens_below == 0 ? bracket.keys.low : key_at(low.bin - 0.5F),
                           high.tokens_up_to == total ? bracket.keys.high : key_at(high.bin + 0.5F)});
 }

@@ -28,6 +28,13 @@ def cluster_and_outliers(vocabulary):
     return row
 
 
+def crowded_bins(vocabulary):
+    """Neighbouring bins of the histogram each hold more than the list does."""
+    row = vocabulary / 4e5 * torch.rand(vocabulary)
+    row[0] = -12
+    return row
+
+
 def likely_tokens_together(vocabulary):
     row = torch.randn(vocabulary)
     row[:100] += 12 * torch.rand(min(100, vocabulary))
@@ -44,7 +51,7 @@ ROWS = {
     **{kind: lambda vocabulary, kind=kind: logits_of(kind, 1, vocabulary)[0] for kind in KINDS_OF_ROW},
     **{
         make.__name__: make
-        for make in (few_values, cluster_and_outliers, likely_tokens_together, one_run_allowed)
+        for make in (few_values, cluster_and_outliers, crowded_bins, likely_tokens_together, one_run_allowed)
     },
     "rising": lambda vocabulary: torch.linspace(-3, 3, vocabulary),
     "tiny": lambda vocabulary: 1e-38 * torch.randn(vocabulary),
