@@ -2,12 +2,16 @@
 
 #include "kernel_sources/moe/gate_row.h"
 #include "kernel_sources/moe/ranking.h"
+#include "kernel_sources/moe/short_ranking.h"
 
 namespace sglk {
 
 template <class Layout>
 struct RankedRow {
-  Ranking<Layout> ranking;
+  static constexpr bool kIsShort = Layout::kLanes * Layout::kSlots <= 16;
+  using Order = Conditional<kIsShort, ShortRanking<Layout>, Ranking<Layout>>;
+
+  Order ranking;
   // For a softmax that is not renormalised: the highest score, and the sum of exp(score - highest).
   float highest;
   float sum;
@@ -17,8 +21,9 @@ template <class Layout, class T>
 SGLK_DEVICE RankedRow<Layout> rank_row(const GateArgs& args, const Row<T>& row) {
   const auto part = args.packed ? load_row_part<Layout, gate_pack_size(Layout::kSlots, sizeof(T))>(row)
                                 : load_row_part<Layout, 1>(row);
-  RankedRow<Layout> ranked{Ranking<Layout>(part.tags), 0.0F, 0.0F};
-  if constexpr (sizeof(T) == 2) {
+  using Ranked = RankedRow<Layout>;
+  Ranked ranked{typename Ranked::Order(part.tags), 0.0F, 0.0F};
+  if constexpr (sizeof(T) == 2 && !Ranked::kIsShort) {
     if (args.ranks_halves) {
       ranked.ranking.start_with_halves(part.logits);
       return ranked;
@@ -26,8 +31,9 @@ SGLK_DEVICE RankedRow<Layout> rank_row(const GateArgs& args, const Row<T>& row) 
   }
 
   const auto scores = scores_of(args, part);
-  ranked.highest = ranked.ranking.start(scores);
+  ranked.ranking.start(scores);
   if (args.gate == Gate::kSoftmax && !args.renormalize) {
+    ranked.highest = ranked.ranking.highest();
 #pragma unroll
     for (int i = 0; i < Layout::kSlots; ++i) ranked.sum += fast_exp(without_nan(scores[i] - ranked.highest));
     ranked.sum = wave_reduce<Layout::kLanes>(ranked.sum, Sum{});

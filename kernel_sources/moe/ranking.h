@@ -32,11 +32,14 @@ class Ranking {
     }
   }
 
-  // Returns the highest score. NaN counts as -inf.
-  SGLK_DEVICE float start(const Floats<kSlots>& scores) {
+  // NaN counts as -inf.
+  SGLK_DEVICE void start(const Floats<kSlots>& scores) {
     scores_ = scores;
-    return start_key_range();
+    highest_ = start_key_range();
   }
+
+  // Of the scores that `start` was given.
+  SGLK_DEVICE float highest() const { return highest_; }
 
   // Gives the next `count` experts to the lanes with the first places in a batch. Every batch but the last is
   // full. Other lanes get nonsense.
@@ -124,6 +127,7 @@ class Ranking {
 
   Pack<u32, kSlots> keys_;
   Floats<kSlots> scores_;
+  float highest_;
   u32 last_key_ = 0;      // zero until this range has listed an expert
   u32 listed_slots_ = 0;  // a bit for each that an earlier range listed
 };

@@ -28,6 +28,17 @@ constexpr bool kIsSame = false;
 template <class A>
 constexpr bool kIsSame<A, A> = true;
 
+template <bool kCondition, class A, class B>
+struct Choice {
+  using Type = A;
+};
+template <class A, class B>
+struct Choice<false, A, B> {
+  using Type = B;
+};
+template <bool kCondition, class A, class B>
+using Conditional = typename Choice<kCondition, A, B>::Type;
+
 template <class T, class U>
 constexpr auto ceil_div(T dividend, U divisor) {
   return (dividend + divisor - 1) / divisor;
