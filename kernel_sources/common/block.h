@@ -29,30 +29,6 @@ SGLK_DEVICE T block_reduce(T value, Combine combine, WaveResults<T, kThreads>& l
   return wave_reduce<kWaves>(lds.of_wave[thread % kWaves], combine);
 }
 
-// The same for a workgroup whose size is known only at run time. Zero must leave `combine` unchanged. It has
-// its own LDS for each `Combine`, so a second call with the same one needs a barrier first.
-template <class T, class Combine>
-SGLK_DEVICE T any_block_reduce(T value, Combine combine, u32 threads) {
-  constexpr u32 kMaxWaves = 1024 / kWaveSize, kAtOnce = 8;
-  SGLK_SHARED Pack<T, kAtOnce> of_wave[kMaxWaves / kAtOnce];
-  const u32 waves = threads / kWaveSize, thread = thread_index();
-  T* const results = of_wave[0].items;
-  if (thread >= waves && thread < kMaxWaves) results[thread] = T{};
-  value = wave_reduce(value, combine);
-  if (lane_index() == 0) results[thread / kWaveSize] = value;
-  block_barrier();
-
-  // Every thread reads all the waves' results, which has less latency than another exchange between lanes.
-  T total{};
-#pragma unroll 1
-  for (u32 first = 0; first < waves; first += kAtOnce) {
-    const Pack<T, kAtOnce> x = of_wave[first / kAtOnce];
-    const T low = combine(combine(x[0], x[1]), combine(x[2], x[3]));
-    total = combine(total, combine(low, combine(combine(x[4], x[5]), combine(x[6], x[7]))));
-  }
-  return total;
-}
-
 template <class T>
 struct PrefixSum {
   T below;  // over the threads before this one

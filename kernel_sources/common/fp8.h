@@ -55,9 +55,8 @@ template <Fp8Format kNative>
 SGLK_DEVICE u32 in_other_format(u32 codes, const Floats<4>& x, float limit) {
   if constexpr (kNative == Fp8Format::kFnuz) return codes | sign_bits(x);
   // FNUZ has a number, 240, where OCP has NaN. It follows the code of OCP's 448.
-  const float rounds_to_last = limit > 464.0F ? 464.0F : infinity();
 #pragma unroll
-  for (int i = 0; i < 4; ++i) codes |= u32{abs(x[i]) > rounds_to_last} << (8 * i);
+  for (int i = 0; i < 4; ++i) codes |= u32{limit > 464.0F && abs(x[i]) > 464.0F} << (8 * i);
   return without_negative_zeros(codes);
 }
 
@@ -81,24 +80,52 @@ SGLK_DEVICE Pack<u8, kCount> fp8_in_range(const Floats<kCount>& x) {
   return bit_cast<Pack<u8, kCount>>(quads);
 }
 
-// `x * factor`, clamped to the encoding's limit, in a format that is chosen at run time.
-template <bool kInHardware = kHasFp8Conversion, int kCount>
-SGLK_DEVICE Pack<u8, kCount> fp8_saturated(Floats<kCount> x, float factor, Fp8Encoding encoding) {
-  constexpr Fp8Format kNative = kInHardware ? kDeviceFp8Format : Fp8Format::kOcp;
-  const bool is_native = encoding.format == kNative;
-  const float to_native = is_native ? 1.0F : kNative == Fp8Format::kOcp ? 2.0F : 0.5F;
-  const float wanted_limit = encoding.limit * to_native, limit = minimum(wanted_limit, 448.0F);
-  x = x * (factor * to_native);
-  const auto clamped = map([limit](float value) { return clamp(value, -limit, limit); }, x);
+namespace detail {
+
+template <bool kInHardware>
+constexpr Fp8Format kNativeFormat = kInHardware ? kDeviceFp8Format : Fp8Format::kOcp;
+
+template <Fp8Format kNative>
+SGLK_DEVICE float to_native(Fp8Format format) {
+  return format == kNative ? 1.0F : kNative == Fp8Format::kOcp ? 2.0F : 0.5F;
+}
+
+// `x` and `wanted_limit` are scaled as for the native format.
+template <bool kInHardware, int kCount>
+SGLK_DEVICE Pack<u8, kCount> fp8_in_format(const Floats<kCount>& x, Fp8Format format, float wanted_limit,
+                                           bool clamps) {
+  constexpr Fp8Format kNative = kNativeFormat<kInHardware>;
+  const float limit = minimum(wanted_limit, 448.0F);
+  auto clamped = x;
+  if (clamps) clamped = map([limit](float value) { return clamp(value, -limit, limit); }, x);
   auto quads = bit_cast<Pack<u32, kCount / 4>>(fp8_in_range<kNative, kInHardware>(clamped));
-  if (!is_native) {
-    quads = map(
-        [=](u32 quad, const Floats<4>& values) {
-          return detail::in_other_format<kNative>(quad, values, wanted_limit);
-        },
-        quads, split<kCount / 4>(x));
+  if (format != kNative) {
+    quads = map([=](u32 quad,
+                    const Floats<4>& values) { return in_other_format<kNative>(quad, values, wanted_limit); },
+                quads, split<kCount / 4>(x));
   }
   return bit_cast<Pack<u8, kCount>>(quads);
+}
+
+}  // namespace detail
+
+// `x * factor`, clamped to the encoding's limit, in a format that is chosen at run time.
+template <bool kInHardware = kHasFp8Conversion, int kCount>
+SGLK_DEVICE Pack<u8, kCount> fp8_saturated(const Floats<kCount>& x, float factor, Fp8Encoding encoding) {
+  const float to_native = detail::to_native<detail::kNativeFormat<kInHardware>>(encoding.format);
+  return detail::fp8_in_format<kInHardware>(x * (factor * to_native), encoding.format,
+                                            encoding.limit * to_native, true);
+}
+
+// The same at the format's `fp8_limit`, which is cheaper. `factor` is one float, or one for each value.
+// `is_scaled` says that it brings the largest magnitude to that limit, so that nothing needs clamping.
+template <int kCount, class Factor>
+SGLK_DEVICE Pack<u8, kCount> fp8_at_usual_limit(const Floats<kCount>& x, const Factor& factor,
+                                                Fp8Format format, bool is_scaled) {
+  constexpr Fp8Format kNative = detail::kNativeFormat<kHasFp8Conversion>;
+  return detail::fp8_in_format<kHasFp8Conversion>(
+      x * (factor * detail::to_native<kNative>(format)), format, fp8_limit(kNative),
+      !is_scaled && !(kHasFp8Conversion && kFp8ConversionSaturates));
 }
 
 // The biased exponent of the least power of two that is at least `largest / limit`. Taken from the bits, it

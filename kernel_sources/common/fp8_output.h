@@ -15,6 +15,10 @@ enum class Scaling : u32 {
   kPerTensor,         // an earlier launch has found partial maxima
 };
 
+constexpr bool shares_one_scale(Scaling scaling) {
+  return scaling == Scaling::kStatic || scaling == Scaling::kPerTensor;
+}
+
 constexpr int kGroupColumns = 128;
 
 struct Fp8Output {

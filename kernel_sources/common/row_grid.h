@@ -8,6 +8,10 @@ namespace sglk {
 // The size of a workgroup that holds several rows, or a piece of one.
 constexpr int kRowThreads = 128;
 
+// In place of a constant number of lanes for each row.
+constexpr int kRunTimeLanes = 0;
+constexpr int kWholeWorkgroup = -1;
+
 // The rows of one launch. Each gets `lanes` consecutive threads. `launch_rows` fills this in.
 struct RowGrid {
   u32 first_row;
@@ -22,8 +26,13 @@ constexpr int kRunLength = 8;
 constexpr int kMaxRuns = 4;
 constexpr int kMaxRowLanes = 1024;
 
+// The most lanes of a row that shares its workgroup with others.
+constexpr int kMaxNarrowLanes = 32;
+
 // In a row that is not aligned, this many lanes interleave their runs, so that their accesses coalesce.
-constexpr int kInterleavedLanes = 16;
+constexpr int interleaved_lanes(bool wide) {
+  return wide ? 32 : 16;
+}
 
 // A tensor seen as [outer, inner, width]. Strides count elements.
 struct Rows {

@@ -1,106 +1,148 @@
-// One lane's part of a row of run-time width, held in registers: `kRuns` runs of 8 elements.
+// One lane's part of a row of run-time width, held in registers: `kRuns` runs of 8 elements. If `kWide`, the
+// row has a workgroup to itself.
 //
 // Lanes take turns along the row. If `kAligned`, the row is whole runs and starts on a 16-byte boundary, and
-// a run is 8 neighbours in one access. Otherwise elements move singly, and those of a run lie 16 apart.
-// Either way, run r of 16 neighbouring lanes covers 128 neighbouring columns.
+// a run is 8 neighbours in one access. Otherwise elements move singly, and kStep lanes interleave their runs.
+//
+// Runs that would pass the end of the row move back until they fit, so that no branch separates the loads.
+// They then repeat other lanes' columns. Only a narrow, unaligned row may be too short for that: it is padded
+// with zeros.
 #pragma once
 
 #include "kernel_sources/common/row.h"
 
 namespace sglk {
 
-template <int kRuns, bool kAligned>
+// A 16-bit element in a register of its own. Packing two would wait for their loads.
+template <class T>
+struct Unpacked {
+  u32 bits;
+};
+
+template <class T>
+SGLK_DEVICE float widen(Unpacked<T> x) {
+  return widen(T{static_cast<u16>(x.bits)});
+}
+
+template <int kRuns, bool kAligned, bool kWide>
 class RowTile {
  public:
   static constexpr int kSize = kRuns * kRunLength;
+  static constexpr int kStep = kAligned ? 1 : interleaved_lanes(kWide);
+  static constexpr u32 kSpan = kStep * kRunLength;  // the columns under one run of kStep lanes
+  static constexpr bool kIsPadded = !kAligned && !kWide;
+  // Whether several lanes store the same column. They must then have read it before any of them writes it.
+  static constexpr bool kStoresRepeats = !kAligned && kWide;
+  using Group = RowGroup<kWide ? kWholeWorkgroup : kRunTimeLanes>;
   using Values = Floats<kSize>;
+  template <class T>
+  using Loaded = Pack<Conditional<kAligned || sizeof(T) != 2, T, Unpacked<T>>, kSize>;
 
-  SGLK_DEVICE RowTile(const RowGroup<>& group, u32 width) : group_(group), width_(width) {}
+  SGLK_DEVICE RowTile(const Group& group, u32 width) : group_(group), width_(width) {}
 
-  SGLK_DEVICE const RowGroup<>& group() const { return group_; }
+  SGLK_DEVICE const Group& group() const { return group_; }
 
-  SGLK_DEVICE u32 column(int run, int element = 0) const {
-    const u32 lane = group_.lane, skew = kAligned ? 0 : lane % kInterleavedLanes;
-    return (run * group_.lanes + lane - skew) * kRunLength + skew +
-           element * (kAligned ? 1 : kInterleavedLanes);
+  // Of one of this lane's kSize elements.
+  SGLK_DEVICE u32 column(int element) const {
+    const u32 start = start_of(element / kRunLength);
+    return (kIsPadded ? start : minimum(start, width_ - kSpan)) + group_.lane % kStep +
+           element % kRunLength * kStep;
   }
 
-  SGLK_DEVICE bool writes(int run) const { return exists(run, 0) && !group_.is_spare; }
+  SGLK_DEVICE bool writes(int element) const {
+    return (kIsPadded ? column(element) < width_ : exists(element / kRunLength)) && !group_.is_spare;
+  }
 
-  // Past the end of the row it loads the last elements again, so that no branch separates the loads.
   template <class T>
-  SGLK_DEVICE Pack<T, kSize> load(const T* row) const {
-    Pack<Pack<T, kRunLength>, kRuns> runs;
+  SGLK_DEVICE Loaded<T> load(const T* row) const {
+    if constexpr (kAligned) {
+      Pack<Pack<T, kRunLength>, kRuns> runs;
 #pragma unroll
-    for (int run = 0; run < kRuns; ++run) {
-      if constexpr (kAligned) {
-        runs[run] = load_pack<kRunLength>(row + minimum(column(run), width_ - kRunLength));
-      } else {
-        const u32 first = fresh(column(run));  // or each element's offset is kept for the next row's load
+      for (int run = 0; run < kRuns; ++run) runs[run] = load_pack<kRunLength>(start_in(row, run));
+      return join(runs);
+    } else {
+      Loaded<T> elements{};
 #pragma unroll
-        for (int i = 0; i < kRunLength; ++i)
-          runs[run][i] = sglk::load(row + minimum(first + i * kInterleavedLanes, width_ - 1));
+      for (int run = 0; run < kRuns; ++run) {
+        const T* const first = start_in(row, run);
+#pragma unroll
+        for (int i = 0; i < kRunLength; ++i) {
+          if (!kIsPadded || i * kStep < room(run))
+            elements[run * kRunLength + i] = load_element(first + i * kStep);
+        }
       }
+      return elements;
     }
-    return join(runs);
   }
 
   template <class T>
   SGLK_DEVICE void store(T* row, const Pack<T, kSize>& values) const {
     const auto runs = split<kRuns>(values);
 #pragma unroll
-    for (int run = 0; run < kRuns; ++run) store_run(row, run, runs[run]);
-  }
-
-  template <class T>
-  SGLK_DEVICE void store_run(T* row, int run, const Pack<T, kRunLength>& values) const {
-    if constexpr (kAligned) {
-      if (writes(run)) store_pack(row + column(run), values);
-    } else {
-      T* first = row + column(run);
-      const i32 room = fresh(group_.is_spare ? 0 : width_ - column(run));
+    for (int run = 0; run < kRuns; ++run) {
+      T* const first = start_in(row, run);
+      if (!exists(run) || group_.is_spare) continue;
+      if constexpr (kAligned) {
+        store_pack(first, runs[run]);
+      } else {
 #pragma unroll
-      for (int i = 0; i < kRunLength; ++i) {
-        if (i * kInterleavedLanes < room) sglk::store(first + i * kInterleavedLanes, values[i]);
+        for (int i = 0; i < kRunLength; ++i) {
+          if (!kIsPadded || i * kStep < room(run)) sglk::store(first + i * kStep, runs[run][i]);
+        }
       }
     }
   }
 
-  // Over the whole row, in an order that depends only on its layout.
-  SGLK_DEVICE float sum_of_squares(const Values& x) const {
-    return group_.reduce(
-        over_runs(x, [](const Run& run) { return sglk::sum_of_squares(run); }, Sum{}), Sum{});
-  }
-
-  SGLK_DEVICE float max_abs(const Values& x) const {
-    return bit_cast<float>(group_.reduce(lane_max_abs_bits(x), Maximum{}));
+  // These two give this lane's share of the row's, in an order that depends only on the layout. `x` is made
+  // of loaded values, in a way that keeps zeros.
+  SGLK_DEVICE float lane_sum_of_squares(Values x) const {
+#pragma unroll
+    for (int i = 0; kStoresRepeats && i < kSize; ++i)
+      x[i] = column(i) < start_of(i / kRunLength) ? 0.0F : x[i];
+    return fold(of_own_runs(x, [](const Run& run) { return sum_of_squares(run); }), Sum{});
   }
 
   SGLK_DEVICE u32 lane_max_abs_bits(const Values& x) const {
-    return over_runs(x, [](const Run& run) { return max_abs_bits(run); }, Maximum{});
+    return fold(of_own_runs(x, [](const Run& run) { return max_abs_bits(run); }), Maximum{});
   }
 
  private:
   using Run = Floats<kRunLength>;
 
-  SGLK_DEVICE bool exists(int run, int element) const { return column(run, element) < width_; }
-
-  // Combines `of_run` over this lane's runs. Columns past the end count as zero.
-  template <class OfRun, class Combine>
-  SGLK_DEVICE auto over_runs(const Values& x, OfRun of_run, Combine combine) const {
-    auto runs = split<kRuns>(x);
-    decltype(of_run(runs[0])) result{};
-#pragma unroll
-    for (int run = 0; run < kRuns; ++run) {
-#pragma unroll
-      for (int i = 0; !kAligned && i < kRunLength; ++i) runs[run][i] = exists(run, i) ? runs[run][i] : 0.0F;
-      const auto part = exists(run, 0) ? of_run(runs[run]) : 0;
-      result = run == 0 ? part : combine(result, part);
-    }
-    return result;
+  SGLK_DEVICE u32 start_of(int run) const {
+    return (run * group_.lanes + group_.lane / kStep * kStep) * kRunLength;
   }
 
-  const RowGroup<>& group_;
+  SGLK_DEVICE bool exists(int run) const { return start_of(run) < width_; }
+
+  SGLK_DEVICE i32 room(int run) const { return width_ - column(run * kRunLength); }
+
+  template <class T>
+  SGLK_DEVICE T* start_in(T* row, int run) const {
+    return offset_by(row, column(run * kRunLength));
+  }
+
+  template <class T>
+  static SGLK_DEVICE auto load_element(const T* address) {
+    if constexpr (sizeof(T) == 2)
+      return Unpacked<T>{sglk::load(address).bits};
+    else
+      return sglk::load(address);
+  }
+
+  // An aligned run past the end counts as zero: its owner may have overwritten it before this lane read it.
+  template <class OfRun>
+  SGLK_DEVICE auto of_own_runs(const Values& x, OfRun of_run) const {
+    auto results = map(of_run, split<kRuns>(x));
+#pragma unroll
+    for (int run = 0; kAligned && run < kRuns; ++run) {
+      const auto result = opaque(results[run]);  // or its arithmetic moves into a branch
+      results[run] = exists(run) ? result : 0;
+    }
+    return results;
+  }
+
+  const Group& group_;
   u32 width_;
 };
 

@@ -1,6 +1,6 @@
 // grouped_topk_sigmoid: the best experts of the best groups.
 //
-// 1. 32 lanes hold a row. Each group of experts has lanes of its own, and each lane kSlots neighbours.
+// 1. 32 lanes hold a row. Each group of experts has lanes of its own, and each lane kSlots of them.
 // 2. A group's lanes find its two best scores, and count the groups that beat their sum. If too many do, its
 //    scores become -inf.
 // 3. `Ranking` lists the best experts, and lane i weighs and stores choice i.
@@ -15,27 +15,45 @@ namespace sglk {
 // still ranks above those of the groups that were dropped.
 constexpr float kLowestScore = -0x1.fffffep127F;
 
-// Those of the experts from `first` on, in a group that ends at `end`. Slots past it get -inf.
-template <int kSlots, int kRun, class T>
-SGLK_DEVICE Floats<kSlots> halved_scores(const T* logits, const float* bias, u32 first, u32 end) {
-  Pack<Pack<T, kRun>, kSlots / kRun> logit_runs;
-  Pack<Floats<kRun>, kSlots / kRun> bias_runs;
+template <int kSlots>
+struct OwnExperts {
+  Floats<kSlots> scores;
+  Pack<u32, kSlots> tags;  // for `Ranking`
+};
+
+// Which of a group's experts a lane holds. The group's lanes take turns, so that their loads coalesce.
+struct GroupShare {
+  u32 start;
+  u32 end;
+  u32 lane;
+  u32 lanes;
+};
+
+// Slots past the group's end get -inf.
+template <class Layout, int kRun, class T>
+SGLK_DEVICE OwnExperts<Layout::kSlots> load_experts(const T* logits, const float* bias, GroupShare share) {
+  constexpr int kSlots = Layout::kSlots, kRuns = kSlots / kRun;
+  const auto start_of = [&](int run) { return share.start + (run * share.lanes + share.lane) * kRun; };
+  Pack<Pack<T, kRun>, kRuns> logit_runs;
+  Pack<Floats<kRun>, kRuns> bias_runs;
 #pragma unroll
-  for (int i = 0; i < kSlots / kRun; ++i) {
-    const u32 start = minimum(first + i * kRun, end - kRun);
-    logit_runs[i] = load_pack<kRun>(logits + start);
-    bias_runs[i] = load_pack<kRun>(bias + start);
+  for (int i = 0; i < kRuns; ++i) {
+    const u32 start = minimum(start_of(i), share.end - kRun);
+    logit_runs[i] = load_pack<kRun>(offset_by(logits, start));
+    bias_runs[i] = load_pack<kRun>(offset_by(bias, start));
   }
   issue_loads();
   const auto x = widen(join(logit_runs)), biases = join(bias_runs);
-  Floats<kSlots> scores;
+  OwnExperts<kSlots> own;
 #pragma unroll
   for (int i = 0; i < kSlots; ++i) {
     const float half_sigmoid = fast_reciprocal(fma(2.0F, fast_exp2(-kLog2E * x[i]), 2.0F));
     const float score = maximum(fma(0.5F, biases[i], half_sigmoid), kLowestScore);
-    scores[i] = first + i / kRun * kRun < end ? score : -infinity();
+    const u32 start = start_of(i / kRun);
+    own.scores[i] = start < share.end ? score : -infinity();
+    own.tags[i] = Layout::kIdMask - start - i % kRun;
   }
-  return scores;
+  return own;
 }
 
 struct BestTwo {
@@ -79,23 +97,19 @@ template <class T, int kSlots>
 SGLK_DEVICE void choose_from_groups(const GroupedGateArgs& args) {
   using Layout = GateLayout<kGroupedGateLanes, kSlots>;
   const RowGroup<kGroupedGateLanes> row(args.grid);
-  if (row.wave_is_idle) return;
   const T* const logits = args.logits.at<T>(row.row, 0);
   const i32 valid_rows = args.valid_rows ? load(args.valid_rows) : 0x7FFFFFFF;
 
   // Where the number of groups is no power of two, the last lanes have none, and start past the last expert.
   const u32 group = row.lane >> args.log2_group_lanes, in_group = row.lane - (group << args.log2_group_lanes);
-  const u32 first = group * args.group_size + in_group * kSlots;
-  const u32 end = minimum(group + 1, args.groups) * args.group_size;
-  auto scores = args.packed
-                    ? halved_scores<kSlots, gate_pack_size(kSlots, sizeof(T))>(logits, args.bias, first, end)
-                    : halved_scores<kSlots, 1>(logits, args.bias, first, end);
+  const GroupShare share{group * args.group_size, minimum(group + 1, args.groups) * args.group_size, in_group,
+                         1U << args.log2_group_lanes};
+  auto [scores, tags] =
+      args.packed ? load_experts<Layout, gate_pack_size(kSlots, sizeof(T))>(logits, args.bias, share)
+                  : load_experts<Layout, 1>(logits, args.bias, share);
   if (args.groups > 1)
     scores = select(is_in_a_kept_group(args, scores, row.lane), scores, splat<kSlots>(-infinity()));
 
-  Pack<u32, kSlots> tags;
-#pragma unroll
-  for (int i = 0; i < kSlots; ++i) tags[i] = Layout::kIdMask - first - i;
   Ranking<Layout> ranking(tags);
   ranking.start(scores);
   u32 expert = 0;
@@ -106,10 +120,11 @@ SGLK_DEVICE void choose_from_groups(const GroupedGateArgs& args) {
   }
 
   const bool is_routed = row.lane < args.choices;
-  float weight = sigmoid(widen(load(logits + (is_routed ? expert : 0))));
+  float weight = sigmoid(widen(load(offset_by(logits, is_routed ? expert : 0))));
   weight = is_routed ? weight : 0.0F;
   if (args.renormalize) {
-    const float sum = args.choices <= 8 ? wave_reduce<8>(weight, Sum{}) : wave_reduce<32>(weight, Sum{});
+    const float sum =
+        args.choices <= 8 ? wave_reduce<8>(weight, Sum{}) : wave_reduce<kGroupedGateLanes>(weight, Sum{});
     weight = fraction_of(weight, sum + 1e-20F);
   }
   if (row.is_spare || row.lane >= args.columns) return;

@@ -2,6 +2,7 @@
 // that the launch which then quantises the tensor finds the start still in the cache.
 #include "kernel_sources/common/quantize.h"
 #include "kernel_sources/common/row.h"
+#include "kernel_sources/quant/largest_magnitude.h"
 #include "kernel_sources/quant/quant_args.h"
 
 namespace sglk {
@@ -11,7 +12,8 @@ SGLK_DEVICE void partial_maxima(const MaximaArgs& args) {
   constexpr int kItem = kPacked ? Pack<T>::kSize : 1, kInFlight = kPacked ? 4 : 16;
   SGLK_SHARED WaveResults<u32, kMaximaThreads> lds;
   const u32 thread = block_index() * kMaximaThreads + thread_index(), items = args.items.value();
-  u32 row = thread / args.items, item = thread % args.items, largest = 0;  // counted from the end
+  u32 row = thread / args.items, item = thread % args.items;  // counted from the end
+  LargestMagnitude<T> own(false);
   while (row < args.rows) {
     Pack<const T*, kInFlight> addresses;
 #pragma unroll
@@ -25,10 +27,9 @@ SGLK_DEVICE void partial_maxima(const MaximaArgs& args) {
     issue_loads();
     const auto loaded = map([](const T* address) { return load_pack<kItem>(address); }, addresses);
     issue_loads();
-    const auto nan_if_infinite = [](float x) { return fma(x, 0.0F, x); };
-    largest = maximum(largest, max_abs_bits(map(nan_if_infinite, widen(join(loaded)))));
+    own.include(bit_cast<Pack<u32, sizeof(loaded) / sizeof(u32)>>(loaded));
   }
-  largest = block_reduce(largest, Maximum{}, lds);
+  const u32 largest = block_reduce(own.bits(), Maximum{}, lds);
   if (thread_index() == 0) store(args.partial_maxima + block_index(), largest);
 }
 

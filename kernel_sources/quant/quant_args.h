@@ -8,8 +8,8 @@ namespace sglk {
 struct QuantArgs {
   Rows input;
   RowGrid grid;
-  Divisor inner;
   u32 width;
+  Divisor inner;
   u32 value_offset;  // from a gate to the value that it multiplies
   Fp8Output out;
 
@@ -17,6 +17,10 @@ struct QuantArgs {
   const u32* partial_maxima;
   u32 partial_packs;
 };
+
+// A lane reads one batch of this many packs of a spread row, or two if it must.
+constexpr int kSpreadBatch = 4;
+constexpr int kMaxSpreadBytes = 2 * kSpreadBatch * kPackBytes * kMaxRowLanes;
 
 constexpr int kMaximaThreads = 1024;
 constexpr int kMaxPartialMaxima = 256;

@@ -6,75 +6,121 @@
 
 namespace sglk {
 
-// `while_loading` issues any loads that should share this trip to memory.
-template <bool kGated, class Tile, class T, class WhileLoading>
-SGLK_DEVICE auto values_of(const QuantArgs& args, const Tile& tile, const T* row,
-                           WhileLoading while_loading) {
-  const auto x = tile.load(row);
-  decltype(tile.load(row)) values;
-  if constexpr (kGated) values = tile.load(row + args.value_offset);
-  issue_loads();
-  while_loading();
-  issue_loads();
-  if constexpr (kGated) return map([](float gate) { return silu(gate); }, widen(x)) * widen(values);
-  return widen(x);
-}
+// A tile's loads, which are in flight until `values` is called.
+template <class T, class Tile, bool kGated>
+class TileInput {
+ public:
+  SGLK_DEVICE TileInput(const QuantArgs& args, const Tile& tile, const T* row) : x_(tile.load(row)) {
+    if constexpr (kGated) values_ = tile.load(row + args.value_offset);
+    issue_loads();
+  }
 
-// The bits of the static scale, or this lane's share of the partial maxima. Every 32 lanes read them all.
-SGLK_DEVICE Pack<u32, 2 * kMaximaPerPack> load_given(const QuantArgs& args) {
-  Pack<Pack<u32>, 2> given{};
-  if (args.out.scaling == Scaling::kStatic) given[0][0] = load_constant(args.out.scales.at<u32>(0, 0));
-  if (args.out.scaling == Scaling::kPerTensor) {
+  SGLK_DEVICE typename Tile::Values values() const {
+    if constexpr (kGated) return map([](float gate) { return silu(gate); }, widen(x_)) * widen(values_);
+    return widen(x_);
+  }
+
+ private:
+  typename Tile::template Loaded<T> x_, values_;
+};
+
+// Every 32 lanes read all the partial maxima.
+SGLK_DEVICE float scale_of_tensor(const QuantArgs& args) {
+  Pack<Pack<u32>, 2> maxima;
 #pragma unroll
-    for (int i = 0; i < 2; ++i) {
-      const u32 pack = minimum(32 * i + thread_index() % 32, args.partial_packs - 1);
-      given[i] = load_pack<kMaximaPerPack>(args.partial_maxima + pack * kMaximaPerPack);
-    }
+  for (int i = 0; i < 2; ++i) {
+    const u32 pack = minimum(32 * i + thread_index() % 32, args.partial_packs - 1);
+    maxima[i] = load_pack<kMaximaPerPack>(offset_by(args.partial_maxima, pack * kMaximaPerPack));
   }
-  return join(given);
+  return scale_for(bit_cast<float>(wave_reduce<32>(fold(join(maxima), Maximum{}), Maximum{})), args.out);
 }
 
-template <class T, int kRuns, bool kAligned, bool kGated>
-SGLK_DEVICE void quantize_rows(const QuantArgs& args) {
-  using Tile = RowTile<kRuns, kAligned>;
-  const RowGroup<> group(args.grid);
-  if (group.wave_is_idle) return;
-  const u32 outer = group.row / args.inner, inner = group.row % args.inner;
-  const T* const input = args.input.at<T>(outer, inner);
-  u8* const codes = args.out.codes + u64{group.row} * args.width;
-
-  // What is left of a row beyond the widest tile is read twice.
-  const auto for_each_further_tile = [&](auto visit) {
-    if constexpr (kRuns == kMaxRuns) {
-#pragma unroll 1
-      for (u32 first = group.lanes * Tile::kSize; first < args.width; first += group.lanes * Tile::kSize) {
-        const Tile further(group, args.width - first);
-        visit(further, first, values_of<kGated>(args, further, input + first, [] {}));
-      }
-    }
-  };
-  u32 largest = 0;
-  for_each_further_tile([&](const Tile& further, u32 /*first*/, const auto& x) {
-    largest = maximum(largest, further.lane_max_abs_bits(x));
-  });
-
+// With a static scale, or that of the whole tensor.
+template <class T, class Tile, bool kGated>
+SGLK_DEVICE void quantize_by_shared_scale(const QuantArgs& args) {
+  const typename Tile::Group group(args.grid);
   const Tile tile(group, args.width);
-  decltype(load_given(args)) given;
-  const auto x = values_of<kGated>(args, tile, input, [&] { given = load_given(args); });
-  float scale = bit_cast<float>(given[0]);
-  if (args.out.scaling != Scaling::kStatic) {
-    const bool is_per_tensor = args.out.scaling == Scaling::kPerTensor;
-    largest = is_per_tensor ? wave_reduce<32>(fold(given, Maximum{}), Maximum{})
-                            : group.reduce(maximum(largest, tile.lane_max_abs_bits(x)), Maximum{});
-    scale = scale_for(bit_cast<float>(largest), args.out);
-    if (group.lane == 0 && !group.is_spare && !(is_per_tensor && group.row > 0))
-      store(args.out.scales.at<float>(outer, inner), scale);
+  const TileInput<T, Tile, kGated> input(args, tile, args.input.at<T>(group.row, 0));
+  float* const stored_scale = args.out.scales.at<float>(0, 0);
+  const bool is_static = kGated || args.out.scaling == Scaling::kStatic;
+  const float scale = is_static ? load_constant(stored_scale) : scale_of_tensor(args);
+  issue_loads();
+  tile.store(args.out.codes + u64{group.row} * args.width,
+             fp8_at_usual_limit(input.values(), reciprocal_of_scale(scale), args.out.encoding.format, false));
+  if (!is_static && group.row == 0 && group.lane == 0) store(stored_scale, scale);
+}
+
+// A row with a scale of its own.
+template <class T, class Tile, bool kGated>
+class ScaledRow {
+ public:
+  SGLK_DEVICE explicit ScaledRow(const QuantArgs& args)
+      : args_(args), group_(args.grid), index_(group_.index(args.inner)) {}
+
+  SGLK_DEVICE void quantize_in_registers() const {
+    const auto x = values_from(0);
+    const float scale = scale_from(max_abs_bits(x));
+    store_from(0, x, scale);
+    store_scale(scale);
   }
 
-  tile.store(codes, quantized(x, scale, args.out.encoding));
-  for_each_further_tile([&](const Tile& further, u32 first, const auto& rest) {
-    further.store(codes + first, quantized(rest, scale, args.out.encoding));
-  });
+  // For a row wider than the tile. The last tile starts early if it would be too short.
+  SGLK_DEVICE void quantize_in_two_passes() const {
+    const u32 step = group_.lanes * Tile::kSize, last = args_.width - Tile::kSpan;
+    u32 largest = 0;
+#pragma unroll 1
+    for (u32 first = 0; first < args_.width; first += step)
+      largest = maximum(largest, max_abs_bits(values_from(minimum(first, last))));
+    const float scale = scale_from(largest);
+    store_scale(scale);
+#pragma unroll 1
+    for (u32 first = 0; first < args_.width; first += step)
+      store_from(minimum(first, last), values_from(minimum(first, last)), scale);
+  }
+
+ private:
+  SGLK_DEVICE typename Tile::Values values_from(u32 first) const {
+    const T* const row = args_.input.at<T>(index_.outer, index_.inner);
+    return TileInput<T, Tile, kGated>(args_, Tile(group_, args_.width - first), row + first).values();
+  }
+
+  SGLK_DEVICE float scale_from(u32 lane_max_abs_bits) const {
+    const auto largest = bit_cast<float>(row_reduce(group_, lane_max_abs_bits, Maximum{}));
+    const bool rounds_up = !kGated && args_.out.scaling == Scaling::kPowerOfTwoPerRow;
+    return rounds_up ? power_of_two_scale_for(largest, args_.out) : scale_for(largest, args_.out);
+  }
+
+  SGLK_DEVICE void store_from(u32 first, const typename Tile::Values& x, float scale) const {
+    const Fp8Encoding encoding = args_.out.encoding;
+    u8* const codes = args_.out.codes + u64{index_.outer * args_.inner.value() + index_.inner} * args_.width;
+    const Tile tile(group_, args_.width - first);
+    if constexpr (Tile::kStep > 1 && !kGated) {  // the host sends any unusual limit to the unaligned variants
+      tile.store(codes + first, quantized(x, scale, encoding));
+    } else {
+      tile.store(codes + first, fp8_at_usual_limit(x, fast_reciprocal(scale), encoding.format, true));
+    }
+  }
+
+  SGLK_DEVICE void store_scale(float scale) const {
+    if (group_.lane == 0 && !group_.is_spare)
+      store(args_.out.scales.at<float>(index_.outer, index_.inner), scale);
+  }
+
+  const QuantArgs& args_;
+  typename Tile::Group group_;
+  RowIndex index_;
+};
+
+template <class T, int kRuns, bool kAligned, bool kWide, bool kGated>
+SGLK_DEVICE void quantize_rows(const QuantArgs& args) {
+  using Tile = RowTile<kRuns, kAligned, kWide>;
+  const ScaledRow<T, Tile, kGated> row(args);
+  if constexpr (!kWide) {
+    if (shares_one_scale(args.out.scaling)) return quantize_by_shared_scale<T, Tile, kGated>(args);
+  } else if constexpr (kRuns == kMaxRuns) {
+    if (args.width > kMaxRowLanes * Tile::kSize) return row.quantize_in_two_passes();
+  }
+  row.quantize_in_registers();
 }
 
 }  // namespace sglk

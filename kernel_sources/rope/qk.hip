@@ -1,6 +1,7 @@
 // Normalises and rotates the heads of the query and the key in place, and stores the key and the value in the
 // KV cache. Each step is optional. A lane holds two runs of a head: one from either half of the rotated
-// columns, so that it has both members of its pairs, or else two that are not rotated.
+// columns, so that it has both members of its pairs, or else two that are not rotated. With many tokens it
+// holds those of kHeads heads, which share the angles and the weights.
 #include "kernel_sources/common/quantize.h"
 #include "kernel_sources/common/rotate.h"
 #include "kernel_sources/common/row.h"
@@ -16,14 +17,14 @@ struct TwoRuns {
 
   template <class T>
   SGLK_DEVICE Pack<T, kQkColumnsPerLane> load(const T* head) const {
-    return join(Pack<Pack<T, kRunLength>, 2>{load_pack<kRunLength>(head + first),
-                                             load_pack<kRunLength>(head + second)});
+    return join(Pack<Pack<T, kRunLength>, 2>{load_pack<kRunLength>(offset_by(head, first)),
+                                             load_pack<kRunLength>(offset_by(head, second))});
   }
 
   template <class T>
   SGLK_DEVICE void store(T* head, const Pack<T, kQkColumnsPerLane>& values) const {
-    store_pack(head + first, split<2>(values)[0]);
-    store_pack(head + second, split<2>(values)[1]);
+    store_pack(offset_by(head, first), split<2>(values)[0]);
+    store_pack(offset_by(head, second), split<2>(values)[1]);
   }
 
   bool are_rotated;
@@ -35,34 +36,52 @@ struct TwoRuns {
 SGLK_DEVICE Floats<kRunLength> load_angles(const float* entries, const TwoRuns& runs, bool is_neox) {
   constexpr int kHalf = kRunLength / 2;
   const u32 low = is_neox ? runs.first : runs.first / 2, high = is_neox ? low + kHalf : runs.second / 2;
-  return join(Pack<Floats<kHalf>, 2>{load_pack<kHalf>(entries + low), load_pack<kHalf>(entries + high)});
+  return join(Pack<Floats<kHalf>, 2>{load_pack<kHalf>(offset_by(entries, low)),
+                                     load_pack<kHalf>(offset_by(entries, high))});
 }
 
-// By value: a choice between references would move the arguments to private memory.
-SGLK_DEVICE Rows choose(bool condition, Rows a, Rows b) {
-  return {condition ? a.data : b.data, condition ? a.outer_stride : b.outer_stride,
-          condition ? a.inner_stride : b.inner_stride};
+// Word by word: a choice between references would move the arguments to private memory.
+template <class T>
+SGLK_DEVICE T choose(bool condition, const T& a, const T& b) {
+  using AsWords = Pack<u32, sizeof(T) / sizeof(u32)>;
+  return bit_cast<T>(select(condition, bit_cast<AsWords>(a), bit_cast<AsWords>(b)));
 }
 
-template <class T, int kLanes>
+SGLK_DEVICE void rotate(Floats<kQkColumnsPerLane>& x, const Floats<kRunLength>& cos,
+                        const Floats<kRunLength>& sin, bool is_neox) {
+  if (is_neox) {
+#pragma unroll
+    for (int i = 0; i < kRunLength; ++i) rotate_pair(x[i], x[kRunLength + i], cos[i], sin[i]);
+  } else {
+#pragma unroll
+    for (int i = 0; i < kRunLength; ++i) rotate_pair(x[2 * i], x[2 * i + 1], cos[i], sin[i]);
+  }
+}
+
+template <class T, int kHeads, int kLanes>
 SGLK_DEVICE void qk_norm_rope_store(const QkArgs& args) {
+  using Part = Pack<T, kQkColumnsPerLane>;
   const RowGroup<kLanes> group(args.grid);
-  if (group.wave_is_idle) return;
-  const u32 token = group.row / args.heads, any_head = group.row % args.heads;
-  const bool is_query = any_head < args.first_key_head, is_value = any_head >= args.first_value_head;
-  const u32 head = any_head - (is_query ? 0 : is_value ? args.first_value_head : args.first_key_head);
-  T* const source = choose(is_query, args.q, choose(is_value, args.v, args.k)).template at<T>(token, head);
-  const TwoRuns runs(group.lane, args.rotated);
+  const u32 workgroup_row = args.grid.first_row + group.rows_before(args.grid, block_index() * kRowThreads);
+  const bool is_query = workgroup_row < args.k.first_row, is_value = workgroup_row >= args.v.first_row;
+  const QkSection section = choose(is_query, args.q, choose(is_value, args.v, args.k));
+  const u32 index = group.row - section.first_row, row = minimum(index, section.rows - 1);
+  const u32 token = row / section.rows_per_token, first_head = row % section.rows_per_token * kHeads;
 
-  const u64 position = args.positions ? load(args.positions + token) : 0;
-  const u64 slot = args.slots ? load(args.slots + token) : 0;
-  const auto input = runs.load(source);
-  Pack<T, kQkColumnsPerLane> weight;
-  if (args.k_weight) weight = runs.load(static_cast<const T*>(is_query ? args.q_weight : args.k_weight));
-  const float k_scale = args.k_scale ? load_constant(args.k_scale) : 1.0F;
-  const float v_scale = args.v_scale ? load_constant(args.v_scale) : 1.0F;
+  const bool has_angles = args.positions && !is_value, has_slot = args.slots && !is_query;
+  const u64 position = has_angles ? load(args.positions + token) : 0;
+  const u64 slot = has_slot ? load(args.slots + token) : 0;
+  const TwoRuns runs(group.lane, args.rotated);
+  Part inputs[kHeads], weight;
+#pragma unroll
+  for (int i = 0; i < kHeads; ++i)
+    inputs[i] = runs.load(
+        section.heads.at<T>(token, i == 0 ? first_head : minimum(first_head + i, section.head_count - 1)));
+  if (section.weight) weight = runs.load(static_cast<const T*>(section.weight));
+  const float* const given_scale = choose(is_value, args.v_scale, args.k_scale);
+  const float scale = given_scale ? load_constant(given_scale) : 1.0F;
   issue_loads();
-  const bool rotates = runs.are_rotated && !is_value;
+  const bool rotates = has_angles && runs.are_rotated;
   Floats<kRunLength> cos, sin;
   if (rotates) {
     const float* entries = args.table + u64{position < args.table_rows ? u32(position) : 0} * args.rotated;
@@ -71,35 +90,37 @@ SGLK_DEVICE void qk_norm_rope_store(const QkArgs& args) {
   }
   issue_loads();
 
-  auto x = widen(input);
-  if (args.k_weight) x = x * inverse_rms<kLanes>(x, args.eps) * (widen(weight) + args.weight_offset);
-  if (rotates) {
-    // A position outside the table gives NaN, rather than a plausible value.
-    if (position >= args.table_rows) cos = splat<kRunLength>(quiet_nan());
-    if (args.is_neox) {
+  const bool is_stored = slot != 0 && slot < args.cache_slots;  // a negative one is large here
+  const Rows cache = choose(is_value, args.v_cache, args.k_cache);
 #pragma unroll
-      for (int i = 0; i < kRunLength; ++i) rotate_pair(x[i], x[kRunLength + i], cos[i], sin[i]);
-    } else {
-#pragma unroll
-      for (int i = 0; i < kRunLength; ++i) rotate_pair(x[2 * i], x[2 * i + 1], cos[i], sin[i]);
+  for (int i = 0; i < kHeads; ++i) {
+    const u32 head = first_head + i;
+    auto x = widen(inputs[i]);
+    if (section.weight) {
+      const float squares = row_reduce(group, sum_of_squares(x), Sum{});
+      const float factor = fast_rsqrt(fma(squares, args.reciprocal_of_width, args.eps));
+      x = x * factor * (widen(weight) + args.weight_offset);
     }
-  }
-  if (group.is_spare) return;
+    if (rotates) {
+      // A position outside the table gives NaN, rather than a plausible value.
+      if (i == 0 && position >= args.table_rows) cos = splat<kRunLength>(quiet_nan());
+      rotate(x, cos, sin, args.is_neox);
+    }
+    if (index >= section.rows || (i > 0 && head >= section.head_count)) continue;
 
-  auto words =
-      bit_cast<Pack<u32, kRunLength>>(input);  // or the branches meet with each element in a register
-  if (!is_value && (args.k_weight || rotates)) {
-    words = bit_cast<decltype(words)>(narrow<T>(x));
-    runs.store(source, bit_cast<decltype(weight)>(words));
-  }
-  if (is_query || slot == 0 || slot >= args.cache_slots) return;  // a negative slot is a large one here
-  const auto result = bit_cast<decltype(weight)>(words);
-  u8* const cached = choose(is_value, args.v_cache, args.k_cache).template at<u8>(slot, head);
-  if (args.stores_fp8) {
-    runs.store(cached,
-               quantized(widen(result), is_value ? v_scale : k_scale, {args.format, fp8_max(args.format)}));
-  } else {
-    runs.store(reinterpret_cast<T*>(cached), result);
+    auto words = bit_cast<Pack<u32, kRunLength>>(inputs[i]);  // or the branches meet with each element apart
+    if (section.weight || rotates) {
+      words = bit_cast<decltype(words)>(narrow<T>(x));
+      runs.store(section.heads.at<T>(token, head), bit_cast<Part>(words));
+    }
+    if (!is_stored) continue;
+    const auto result = bit_cast<Part>(words);
+    u8* const cached = cache.at<u8>(slot, head);
+    if (args.stores_fp8) {
+      runs.store(cached, quantized(widen(result), scale, {args.format, fp8_max(args.format)}));
+    } else {
+      runs.store(reinterpret_cast<T*>(cached), result);
+    }
   }
 }
 

@@ -7,19 +7,23 @@ namespace sglk {
 
 constexpr int kQkColumnsPerLane = 2 * kRunLength;
 
-// A row is one head of one token: first the query's, then the key's, then the value's.
-struct QkArgs {
-  Rows q;
-  Rows k;
-  Rows v;
-  RowGrid grid;
-  Divisor heads;  // of all three
-  u32 first_key_head;
-  u32 first_value_head;
+// The query, the key or the value. A row is as many heads of one token as a lane takes.
+struct QkSection {
+  Rows heads;
+  const void* weight;  // or null, for no norm
+  u32 first_row;       // in the grid, where it starts a workgroup
+  u32 rows;
+  u32 head_count;
+  Divisor rows_per_token;
+};
 
-  // The norm, unless these are null.
-  const void* q_weight;
-  const void* k_weight;
+struct QkArgs {
+  RowGrid grid;
+  QkSection q;
+  QkSection k;
+  QkSection v;
+
+  float reciprocal_of_width;
   float eps;
   float weight_offset;
 

@@ -4,12 +4,30 @@
 
 namespace sglk {
 
-TileLayout::TileLayout(int64_t width, bool aligned, int wanted_runs, const Target& target, int min_lanes)
-    : runs(std::max(wanted_runs, aligned ? 1 : 2)), aligned(aligned) {
+TileLayout::TileLayout(int64_t width, bool aligned, Runs wanted, const Target& target, int min_lanes)
+    : TileLayout(end_to_end(std::min(width, kMaxWidth), aligned, wanted.narrow)) {
+  if (lanes <= kMaxNarrowLanes) {
+    lanes = std::bit_ceil<unsigned>(std::max(lanes, min_lanes));
+    return;
+  }
+  wide = true;
   const int64_t row_runs = ceil_div(std::min(width, kMaxWidth), kRunLength);
+  runs = std::max(wanted.wide, aligned ? 1 : 2);
   while (row_runs > int64_t{runs} * kMaxRowLanes) runs *= 2;
-  const int needed = std::max<int>(ceil_div(row_runs, runs), aligned ? min_lanes : kInterleavedLanes);
-  lanes = needed <= 32 ? std::bit_ceil<unsigned>(needed) : round_up(needed, target.wave_size);
+  lanes = round_up(ceil_div(row_runs, runs), target.wave_size);
+}
+
+TileLayout TileLayout::end_to_end(int64_t width, bool aligned, int runs) {
+  if (!aligned) runs = 1;
+  const int lanes = round_up(ceil_div(width, runs * kRunLength), aligned ? 1 : interleaved_lanes(false));
+  return {runs, lanes, aligned};
+}
+
+RowShape TileLayout::shape(int64_t rows, int64_t inner) const {
+  if (!wide) return {rows, lanes};
+  require(rows <= INT32_MAX && inner <= UINT16_MAX, "the input has ", rows / inner, " x ", inner,
+          " rows or groups, expected under 2^31 in all, and at most 65535 along the inner axis");
+  return {rows / inner, lanes, lanes, inner};
 }
 
 Axis<int> tile_runs() {
@@ -18,6 +36,10 @@ Axis<int> tile_runs() {
 
 Axis<bool> tile_alignment() {
   return flag("packed", "unaligned");
+}
+
+Axis<bool> tile_extent() {
+  return flag("wide", "narrow");
 }
 
 bool have_aligned_runs(int64_t width, std::initializer_list<const Tensor*> tensors) {
@@ -32,7 +54,9 @@ RowsOf::RowsOf(std::initializer_list<std::pair<const char*, const Tensor*>> tens
     if (!tensor || tensor->flat_row_stride()) continue;
     require(tensor->rank() == 3, name, " is [", join(tensor->sizes, ", "), "] with strides [",
             join(tensor->strides, ", "), "], expected evenly spaced rows, or three axes");
-    inner = tensor->size(1);
+    are_flat_ = false;
+    inner_axis_ = tensor->size(1) <= tensor->size(0) ? 1 : 0;
+    inner = tensor->size(inner_axis_);
   }
 }
 
@@ -43,8 +67,8 @@ Rows rows_of(const char* name, void* data, int64_t outer_stride, int64_t inner_s
 }
 
 Rows RowsOf::operator()(const char* name, const Tensor& tensor) const {
-  if (inner == 1) return rows_of(name, tensor.data, *tensor.flat_row_stride(), 0);
-  return rows_of(name, tensor.data, tensor.stride(0), tensor.stride(1));
+  if (are_flat_) return rows_of(name, tensor.data, *tensor.flat_row_stride(), 0);
+  return rows_of(name, tensor.data, tensor.stride(1 - inner_axis_), tensor.stride(inner_axis_));
 }
 
 }  // namespace sglk

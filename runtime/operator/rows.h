@@ -17,6 +17,7 @@ struct RowShape {
   int64_t rows;
   int64_t lanes;  // threads for each row
   int block_threads = kRowThreads;
+  int64_t inner = 1;  // the grid's second dimension, where each row has a workgroup
 };
 
 // Calls `visit(grid)` for each span of rows that fits one launch: nearly always one, and none if there is no
@@ -42,7 +43,7 @@ void launch_rows(Call& call, Launcher<Args> kernel, RowShape shape, std::type_id
   for_each_launch(shape, [&](const RowGrid& grid) {
     args.grid = grid;
     const int64_t blocks = ceil_div(grid.rows * shape.lanes, shape.block_threads);
-    kernel.launch(call, {.blocks = blocks, .threads = shape.block_threads}, args);
+    kernel.launch(call, {.blocks = blocks, .threads = shape.block_threads, .blocks_y = shape.inner}, args);
   });
 }
 
@@ -50,22 +51,44 @@ void launch_rows(Call& call, Launcher<Args> kernel, RowShape shape, std::type_id
 struct TileLayout {
   static constexpr int64_t kMaxWidth = kMaxRuns * kRunLength * kMaxRowLanes;
 
-  // Each lane gets `wanted_runs`, or more if the row needs them. More runs keep more bytes in flight for each
-  // thread, and fewer finish a single row sooner. A row wider than kMaxWidth gets the layout of the widest.
-  TileLayout(int64_t width, bool aligned, int wanted_runs, const Target& target, int min_lanes = 4);
+  // How many runs a lane should get in a narrow row, and in a wide one. More runs keep more bytes in flight
+  // for each thread, and fewer finish a single row sooner.
+  struct Runs {
+    int narrow;
+    int wide;
+  };
 
-  RowShape shape(int64_t rows) const { return {rows, lanes, lanes > 32 ? lanes : kRowThreads}; }
+  // A wide row gets more runs if it needs them, and one wider than kMaxWidth gets the layout of the widest.
+  // An unaligned row has one run if it is narrow, and otherwise two or more.
+  TileLayout(int64_t width, bool aligned, Runs wanted, const Target& target, int min_lanes = 4);
+
+  // For work with no reduction, where threads can cover the rows end to end.
+  static TileLayout end_to_end(int64_t width, bool aligned, int runs);
+
+  // For `rows` in all, of which `inner` lie along the inner axis.
+  RowShape shape(int64_t rows, int64_t inner = 1) const;
 
   int runs;
   int lanes;
   bool aligned;
+  bool wide = false;
+
+ private:
+  TileLayout(int runs, int lanes, bool aligned) : runs(runs), lanes(lanes), aligned(aligned) {}
 };
 
-// A kernel's axes after its dtype, for `RowTile<kRuns, kAligned>`, and the pairs that a layout can have.
+// A kernel's axes after its dtype, for `RowTile<kRuns, kAligned, kWide>`, and the values that a layout can
+// have.
 Axis<int> tile_runs();
 Axis<bool> tile_alignment();
-constexpr bool is_tile_layout(DType /*dtype*/, int runs, bool aligned) {
-  return aligned || runs > 1;
+Axis<bool> tile_extent();
+
+constexpr bool is_tile_layout(int runs, bool aligned, bool wide) {
+  return wide ? aligned || runs > 1 : runs <= (aligned ? 2 : 1);
+}
+
+constexpr int tile_threads(bool wide) {
+  return wide ? kMaxRowLanes : kRowThreads;
 }
 
 // Whether rows of this width can move as whole runs in all these tensors. A null one does not count.
@@ -75,13 +98,17 @@ bool have_aligned_runs(int64_t width, std::initializer_list<const Tensor*> tenso
 Rows rows_of(const char* name, void* data, int64_t outer_stride, int64_t inner_stride);
 
 // Tensors of one shape as `Rows`. `inner` is 1 if one stride steps through the rows of each, and otherwise
-// they must have three axes.
+// they must have three axes. The shorter of the first two is then the inner one.
 struct RowsOf {
   RowsOf(std::initializer_list<std::pair<const char*, const Tensor*>> tensors);
 
   Rows operator()(const char* name, const Tensor& tensor) const;
 
   int64_t inner = 1;
+
+ private:
+  int inner_axis_ = 0;
+  bool are_flat_ = true;
 };
 
 }  // namespace sglk

@@ -7,25 +7,46 @@
 namespace sglk {
 namespace {
 
-const Kernel<NormArgs, DType, int, bool> kNorm{
-    {.file = "norm/norm.hip", .function = "rms_norm", .threads = kMaxRowLanes, .exists = is_tile_layout},
+int threads(DType /*dtype*/, int /*runs*/, bool /*aligned*/, bool wide) {
+  return tile_threads(wide);
+}
+
+bool is_specialised(DType /*dtype*/, int runs, bool aligned, bool wide) {
+  return is_tile_layout(runs, aligned, wide) && (wide || runs == 1);
+}
+
+// With no residual a row has few bytes in flight, so the usual layout leaves registers for two workgroups.
+constexpr int kTwoRunLanes = 640;
+
+constexpr bool is_usual(int runs, bool aligned) {
+  return runs == 2 && aligned;
+}
+
+const Kernel<NormArgs, DType, int, bool, bool> kNorm{
+    {.file = "norm/norm.hip",
+     .function = "rms_norm",
+     .threads = [](DType, int runs, bool aligned,
+                   bool wide) { return is_usual(runs, aligned) ? kTwoRunLanes : tile_threads(wide); },
+     .resident_blocks = [](DType dtype, int runs, bool aligned,
+                           bool) { return is_usual(runs, aligned) && dtype != DType::kFloat32 ? 2 : 1; },
+     .exists = is_specialised},
     float_types(),
     tile_runs(),
-    tile_alignment()};
+    tile_alignment(),
+    tile_extent()};
 
-const Kernel<NormArgs, DType, int, bool> kNormFp8{{.file = "norm/norm_fp8.hip",
-                                                   .function = "rms_norm_fp8",
-                                                   .threads = kMaxRowLanes,
-                                                   .exists = is_tile_layout},
-                                                  half_types(),
-                                                  numbers("runs", {1, 2}),
-                                                  tile_alignment()};
+const Kernel<NormArgs, DType, int, bool, bool> kNormFp8{
+    {.file = "norm/norm_fp8.hip", .function = "rms_norm_fp8", .threads = threads, .exists = is_specialised},
+    half_types(),
+    numbers("runs", {1, 2}),
+    tile_alignment(),
+    tile_extent()};
 
 constexpr int64_t kMaxFp8Width = 2 * kRunLength * kMaxRowLanes;
 
 // It follows from the width alone, so that the order of a row's sum does not depend on its batch.
-int runs_for(const Call& call, int64_t width) {
-  return width >= call.tuning().norm_two_run_width ? 2 : 1;
+TileLayout::Runs runs_for(const Call& call, int64_t width) {
+  return {.narrow = 1, .wide = width >= call.tuning().norm_two_run_width ? 2 : 1};
 }
 
 // Adding minus zero changes no weight, not even its sign.
@@ -63,12 +84,14 @@ void normalise(Call& call, const Tensor& out, const Tensor& input, const Tensor*
   if (input.elements() == 0) return;
 
   const RowsOf rows({{"input", &input}, {"residual", residual}, {"out", &out}});
-  const TileLayout layout(width, have_aligned_runs(width, {&out, &input, residual, &weight}),
-                          runs_for(call, width), call.target());
+  const bool aligned = have_aligned_runs(width, {&out, &input, residual, &weight});
+  TileLayout layout(width, aligned, runs_for(call, width), call.target());
+  if (is_usual(layout.runs, aligned) && layout.lanes > kTwoRunLanes)
+    layout = TileLayout(width, aligned, {.narrow = 1, .wide = kMaxRuns}, call.target());
   NormArgs args = args_for(rows, input, residual, weight, eps, weight_offset);
   args.out = rows("out", out);
-  launch_rows(call, kNorm.variant(input.dtype, layout.runs, layout.aligned),
-              layout.shape(input.elements() / width), args);
+  launch_rows(call, kNorm.variant(input.dtype, layout.runs, layout.aligned, layout.wide),
+              layout.shape(input.elements() / width, rows.inner), args);
 }
 
 template <bool kGemma>
@@ -94,11 +117,12 @@ void rmsnorm_quant_fp8(Call& call, const Tensor& out, const Tensor& input,
   const Fp8Output fp8 = expect_fused_output(call, out, tokens, width, out_scales, static_scale);
   if (input.elements() == 0) return;
 
-  const TileLayout layout(width, have_aligned_runs(width, {&out, &input, residual, &weight}),
-                          runs_for(call, width), call.target(), kGroupColumns / kRunLength);
+  const bool aligned = have_aligned_runs(width, {&out, &input, residual, &weight});
+  const TileLayout layout(width, aligned, runs_for(call, width), call.target(), kGroupColumns / kRunLength);
   NormArgs args = args_for(RowsOf({}), input, residual, weight, eps, kNoOffset);
   args.fp8 = fp8;
-  launch_rows(call, kNormFp8.variant(input.dtype, layout.runs, layout.aligned), layout.shape(tokens), args);
+  launch_rows(call, kNormFp8.variant(input.dtype, layout.runs, layout.aligned, layout.wide),
+              layout.shape(tokens), args);
 }
 
 const OperatorOptions kMayWorkInPlace{.in_place = {{"output", "input"}},

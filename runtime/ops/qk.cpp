@@ -9,10 +9,18 @@ namespace {
 
 using MaybeTensor = std::optional<Tensor>;
 
-const Kernel<QkArgs, DType, int> kQk{
-    {.file = "rope/qk.hip", .function = "qk_norm_rope_store", .threads = kRowThreads},
+constexpr int kManyHeads = 4;  // for each lane
+
+// With one head in each lane the call is short, and knowing the lanes when compiling shortens it.
+const Kernel<QkArgs, DType, int, int> kQk{
+    {.file = "rope/qk.hip",
+     .function = "qk_norm_rope_store",
+     .threads = kRowThreads,
+     .resident_blocks = [](DType, int heads, int) { return heads == 1 ? 6 : 5; },
+     .exists = [](DType, int heads, int lanes) { return (heads == 1) == (lanes != kRunTimeLanes); }},
     half_types(),
-    numbers("lanes", {4, 8, 16})};
+    numbers("heads", {1, kManyHeads}),
+    numbers("lanes", {kRunTimeLanes, 4, 8, 16})};
 
 // A step runs if all its tensors are given, and is refused if only some are.
 bool are_given(std::initializer_list<std::pair<const char*, bool>> step) {
@@ -66,6 +74,22 @@ void expect_caches(Call& call, const Tensor& slots, const Tensor& k_cache, const
   args.format = call.fp8_format(k_cache.dtype);
 }
 
+void launch(Call& call, const Tensor& k, QkArgs args) {
+  const int64_t tokens = k.size(0), lanes = k.size(2) / kQkColumnsPerLane;
+  const int64_t heads = tokens * (int64_t{args.q.head_count} + args.k.head_count + args.v.head_count);
+  const int per_lane = heads * lanes <= call.per_gpu(&Tuning::qk_few_threads_per_cu) ? 1 : kManyHeads;
+  int64_t rows = 0;
+  for (QkSection* section : {&args.q, &args.k, &args.v}) {
+    const u32 rows_per_token = ceil_div(section->head_count, per_lane);
+    section->first_row = rows;
+    section->rows = tokens * rows_per_token;
+    section->rows_per_token = Divisor(std::max(rows_per_token, 1U));
+    rows += round_up(tokens * rows_per_token, kRowThreads / lanes);
+  }
+  launch_rows(call, kQk.variant(k.dtype, per_lane, per_lane == 1 ? lanes : kRunTimeLanes), {rows, lanes},
+              args);
+}
+
 void qk_norm_rope_store(Call& call, const MaybeTensor& q, const Tensor& k, const MaybeTensor& q_weight,
                         const MaybeTensor& k_weight, double eps, double weight_offset,
                         const MaybeTensor& positions, const MaybeTensor& cos_sin_cache, bool is_neox,
@@ -75,16 +99,16 @@ void qk_norm_rope_store(Call& call, const MaybeTensor& q, const Tensor& k, const
   QkArgs args{
       .eps = static_cast<float>(eps), .weight_offset = static_cast<float>(weight_offset), .is_neox = is_neox};
   call.expect("k", k).half();
-  args.k = expect_heads(call, "k", k, k.dtype, {tokens, k_heads, width});
+  args.k.heads = expect_heads(call, "k", k, k.dtype, {tokens, k_heads, width});
   require(width == 64 || width == 128 || width == 256, "k has heads of ", k.size(2),
           ", expected 64, 128 or 256");
-  if (q) args.q = expect_heads(call, "q", *q, k.dtype, {tokens, q_heads, width});
+  if (q) args.q.heads = expect_heads(call, "q", *q, k.dtype, {tokens, q_heads, width});
 
   const bool normalises =
       q || q_weight ? are_given({{"k_weight", k_weight.has_value()}, {"q_weight", q_weight.has_value()}})
                     : k_weight.has_value();
-  if (q_weight) args.q_weight = expect_weight(call, "q_weight", *q_weight, k);
-  if (k_weight) args.k_weight = expect_weight(call, "k_weight", *k_weight, k);
+  if (q_weight) args.q.weight = expect_weight(call, "q_weight", *q_weight, k);
+  if (k_weight) args.k.weight = expect_weight(call, "k_weight", *k_weight, k);
 
   const bool rotates =
       are_given({{"positions", positions.has_value()}, {"cos_sin_cache", cos_sin_cache.has_value()}});
@@ -94,19 +118,17 @@ void qk_norm_rope_store(Call& call, const MaybeTensor& q, const Tensor& k, const
                                  {"slots", slots.has_value()},
                                  {"k_cache", k_cache.has_value()},
                                  {"v_cache", v_cache.has_value()}});
-  if (v) args.v = expect_heads(call, "v", *v, k.dtype, {tokens, k_heads, width});
+  if (v) args.v.heads = expect_heads(call, "v", *v, k.dtype, {tokens, k_heads, width});
   if (slots && k_cache && v_cache) expect_caches(call, *slots, *k_cache, *v_cache, k, args);
   if (k_scale) args.k_scale = expect_one_scale(call, "k_scale", *k_scale).at<float>(0, 0);
   if (v_scale) args.v_scale = expect_one_scale(call, "v_scale", *v_scale).at<float>(0, 0);
 
-  const int64_t first_key = q && (normalises || rotates) ? q->size(1) : 0,
-                heads = first_key + k_heads * (stores ? 2 : 1);
-  if (!(normalises || rotates || stores) || tokens == 0 || heads == 0) return;
-  args.heads = Divisor(heads);
-  args.first_key_head = first_key;
-  args.first_value_head = first_key + k_heads;
-  const int64_t lanes = width / kQkColumnsPerLane;
-  launch_rows(call, kQk.variant(k.dtype, lanes), {tokens * heads, lanes}, args);
+  if (!(normalises || rotates || stores)) return;
+  args.reciprocal_of_width = 1.0F / static_cast<float>(width);
+  args.q.head_count = q && (normalises || rotates) ? q->size(1) : 0;
+  args.k.head_count = k_heads;
+  args.v.head_count = stores ? k.size(1) : 0;
+  launch(call, k, args);
 }
 
 const Operator<qk_norm_rope_store> kQkNormRopeStore{

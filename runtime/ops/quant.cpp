@@ -9,18 +9,24 @@
 namespace sglk {
 namespace {
 
-bool is_specialised(DType dtype, int runs, bool aligned, bool gated) {
-  return is_tile_layout(dtype, runs, aligned) && !(gated && dtype == DType::kFloat32);
+int threads(DType /*dtype*/, int /*runs*/, bool /*aligned*/, bool wide, bool /*gated*/) {
+  return tile_threads(wide);
 }
 
-const Kernel<QuantArgs, DType, int, bool, bool> kQuantize{{.file = "quant/quantize.hip",
-                                                           .function = "quantize_rows",
-                                                           .threads = kMaxRowLanes,
-                                                           .exists = is_specialised},
-                                                          float_types(),
-                                                          tile_runs(),
-                                                          tile_alignment(),
-                                                          flag("silu")};
+bool is_specialised(DType dtype, int runs, bool aligned, bool wide, bool gated) {
+  return is_tile_layout(runs, aligned, wide) && !(wide && runs == 1) && !(gated && dtype == DType::kFloat32);
+}
+
+const Kernel<QuantArgs, DType, int, bool, bool, bool> kQuantize{
+    {.file = "quant/quantize.hip", .function = "quantize_rows", .threads = threads, .exists = is_specialised},
+    float_types(),
+    tile_runs(),
+    tile_alignment(),
+    tile_extent(),
+    flag("silu")};
+
+const Kernel<QuantArgs, DType> kQuantizeSpread{
+    {.file = "quant/spread.hip", .function = "quantize_spread_rows", .threads = kMaxRowLanes}, float_types()};
 
 const Kernel<MaximaArgs, DType, bool> kPartialMaxima{{.file = "quant/maxima.hip",
                                                       .function = "partial_maxima",
@@ -42,10 +48,30 @@ struct Source {
 };
 
 // A maximum is the same in any order, so unlike a norm's, this layout may follow the size of the batch.
-int runs_for(const Call& call, const Source& source) {
-  const int64_t row_runs = ceil_div(source.group_width, kRunLength);
-  if (source.tokens * source.groups * row_runs <= call.per_gpu(&Tuning::quant_few_threads_per_cu)) return 1;
-  return row_runs > kMaxRowLanes ? kMaxRuns : 2;  // so that one row's workgroup does not fill a CU
+TileLayout layout_for(const Call& call, const Source& source, bool aligned, Scaling scaling) {
+  const int64_t width = source.group_width, row_runs = ceil_div(width, kRunLength);
+  const bool are_few =
+      source.tokens * source.groups * row_runs <= call.per_gpu(&Tuning::quant_few_threads_per_cu);
+  if (shares_one_scale(scaling)) return TileLayout::end_to_end(width, aligned, are_few ? 1 : 2);
+  const bool would_fill_a_cu = !are_few && row_runs > kMaxRowLanes;
+  return {width, aligned, {.narrow = are_few ? 1 : 2, .wide = would_fill_a_cu ? kMaxRuns : 2}, call.target()};
+}
+
+// Gives each of a few aligned rows several workgroups, unless they are too long or would outnumber the CUs.
+bool try_spread(Call& call, const Tensor& input, Rows rows, int64_t count, int64_t width,
+                const Fp8Output& out) {
+  const int64_t lanes_wanted = ceil_div(width * input.element_bytes, kSpreadBatch * kPackBytes);
+  const int lanes = round_up(std::min<int64_t>(lanes_wanted, kMaxRowLanes), call.target().wave_size);
+  const int64_t parts = ceil_div(width, lanes * kRunLength);
+  if (width * input.element_bytes > kMaxSpreadBytes || count * parts > call.device().compute_units())
+    return false;
+  kQuantizeSpread.variant(input.dtype)
+      .launch(call, {.blocks = count, .threads = lanes, .blocks_y = parts},
+              {.input = rows,
+               .grid = {.block_threads = static_cast<u32>(lanes)},
+               .width = static_cast<u32>(width),
+               .out = out});
+  return true;
 }
 
 void quantize(Call& call, const Source& source, const Tensor& codes, const Fp8Output& out,
@@ -55,19 +81,19 @@ void quantize(Call& call, const Source& source, const Tensor& codes, const Fp8Ou
           ", expected at most 2^30 for each output row");
   if (rows == 0 || width == 0) return;
 
-  const bool aligned = have_aligned_runs(width, {&source.tensor, &codes});
-  const int runs = runs_for(call, source);
-  TileLayout layout(width, aligned, runs, call.target());
-  RowShape shape = layout.shape(rows);
-  if (out.scaling == Scaling::kStatic || out.scaling == Scaling::kPerTensor) {
-    // Nothing is reduced, so threads can cover the rows end to end.
-    layout.runs = aligned ? std::min(runs, 2) : 2;
-    shape = {rows, round_up(ceil_div(width, layout.runs * kRunLength), aligned ? 1 : kInterleavedLanes)};
-  }
-  launch_rows(call, kQuantize.variant(source.tensor.dtype, layout.runs, aligned, source.is_gated), shape,
-              {.input = rows_of("input", source.tensor.data, *source.tensor.flat_row_stride(), width),
-               .inner = Divisor(source.groups),
+  const bool aligned = have_aligned_runs(width, {&source.tensor, &codes}) &&
+                       out.encoding.limit == fp8_limit(out.encoding.format);
+  const Rows input = rows_of("input", source.tensor.data, *source.tensor.flat_row_stride(), width);
+  const TileLayout layout = layout_for(call, source, aligned, out.scaling);
+  const bool may_spread =
+      layout.wide && aligned && source.groups == 1 && !source.is_gated && out.scaling == Scaling::kPerRow;
+  if (may_spread && try_spread(call, source.tensor, input, rows, width, out)) return;
+  launch_rows(call,
+              kQuantize.variant(source.tensor.dtype, layout.runs, aligned, layout.wide, source.is_gated),
+              layout.shape(rows, source.groups),
+              {.input = input,
                .width = static_cast<u32>(width),
+               .inner = Divisor(source.groups),
                .value_offset = static_cast<u32>(source.groups * width),
                .out = out,
                .partial_maxima = partial_maxima.data(),
@@ -146,9 +172,11 @@ void per_tensor_quant(Call& call, const Tensor& out, const Tensor& any_input,
 
   const Fp8Output fp8 =
       fp8_output(call, codes, Scaling::kPerTensor, expect_one_scale(call, "out_scale", *out_scale));
-  if (input.elements() > 0)
-    return quantize(call, source, codes, fp8, find_partial_maxima(call, input, rows, width));
-  kStoreFloorScale.variant().launch(call, {.blocks = 1}, fp8);
+  const int64_t elements = input.elements();
+  if (elements == 0) return kStoreFloorScale.variant().launch(call, {.blocks = 1}, fp8);
+  const bool is_one_row = input.is_contiguous() && have_aligned_runs(width, {&input, &codes});
+  if (is_one_row && try_spread(call, input, {.data = input.data}, 1, elements, fp8)) return;
+  quantize(call, source, codes, fp8, find_partial_maxima(call, input, rows, width));
 }
 
 void silu_and_mul_quant(Call& call, const Tensor& out, const Tensor& input,

@@ -24,6 +24,7 @@ struct Tuning {
   // Up to these, a call is bound by latency, and is spread over as many threads as can be. H100.
   int dsv4_few_threads_per_cu = 256;
   int quant_few_threads_per_cu = 512;
+  int qk_few_threads_per_cu = 2048;
   int mask_few_packs_per_cu = 2048;
 
   // A thread holds 16 elements of a norm's row from this width on, and 8 below it. H100.
@@ -56,6 +57,7 @@ constexpr std::array<TuningConstant, sizeof(Tuning) / sizeof(int)> kTuningConsta
     {"align_pairs_per_launch", &Tuning::align_pairs_per_launch},
     {"dsv4_few_threads_per_cu", &Tuning::dsv4_few_threads_per_cu},
     {"quant_few_threads_per_cu", &Tuning::quant_few_threads_per_cu},
+    {"qk_few_threads_per_cu", &Tuning::qk_few_threads_per_cu},
     {"mask_few_packs_per_cu", &Tuning::mask_few_packs_per_cu},
     {"norm_two_run_width", &Tuning::norm_two_run_width},
     {"topk_max_parts", &Tuning::topk_max_parts},

@@ -3,14 +3,17 @@
 import random
 
 import pytest
+import torch
 
-from support.checks import BF16, F16, FLOATS, FNUZ, OCP
+from sglk._bench.tuning import tuned
+from sglk._cases import family
+from support.checks import BF16, F16, FLOATS, FNUZ, OCP, assert_same_bits
 from support.contracts.fused import MODES, Attention, check_norm_quant, check_silu_quant
 from support.contracts.layer import spread
 from support.contracts.moe_more import Gate, check_sum
-from support.contracts.norm import NORMS, check_norm
+from support.contracts.norm import NORMS, assert_norm, check_norm
 from support.contracts.quant import BYTE, KINDS, check_quant, uneven
-from support.devices import posing_as
+from support.devices import gpu_index, posing_as
 
 ROUNDS = 6
 
@@ -31,6 +34,44 @@ def test_norms(ops, device, rng):
     for _ in range(ROUNDS):
         x = spread(rng.randint(1, 9), random_width(rng, 32768), dtype=rng.choice(FLOATS))
         check_norm(ops, device, rng.choice(NORMS), x, skew=rng.choice([0, 0, 1]))
+
+
+@pytest.mark.parametrize("shape", [(5, 2, 512), (2, 5, 515), (2, 5, 128)])
+def test_norms_of_three_axes_with_strides_of_their_own(ops, device, shape):
+    x, weight = (
+        spread(shape[1], shape[0], shape[2], dtype=BF16).transpose(0, 1),
+        torch.randn(shape[2]).to(BF16),
+    )
+    out = torch.empty(shape, dtype=BF16, device=device)
+    ops.rmsnorm(out, x.to(device), weight.to(device), 1e-6, False)
+    assert_norm("rmsnorm", out.cpu(), x, None, weight, 1e-6)
+
+
+def test_a_norm_keeps_tiny_weights_on_huge_rows(ops, device):
+    x, weight = (2.0**45 * torch.randn(2, 512)).to(BF16), (2.0**-100 * torch.randn(512)).to(BF16)
+    assert check_norm(ops, device, "rmsnorm", x, weight=weight).all()
+
+
+@pytest.mark.parametrize("name", ["quant", "fused"])
+def test_the_layouts_of_a_large_batch_give_the_same_bits(device, name):
+    large = dict.fromkeys(["quant_few_threads_per_cu", "qk_few_threads_per_cu"], 1)
+    for case in family(name).cases:
+        for shape in case.small if case.constants != ["norm_two_run_width"] else []:
+            as_few = case.call(shape, device)
+            as_many = as_few.copy_to(device)
+            as_few.run()
+            with posing_as(device, compute_units=1), tuned(gpu_index(device), **large):
+                as_many.run()
+            for got, want in zip(case.results(as_many), case.results(as_few), strict=True):
+                assert_same_bits(got, want)
+
+
+@pytest.mark.parametrize("width", [32768 + 5, 32768 + 8])
+def test_a_row_just_wider_than_the_registers(ops, device, width):
+    x = uneven(2, width, BF16)
+    x[0, -1] = 2 * x.abs().max()
+    with posing_as(device, compute_units=1):
+        check_quant(ops, device, "token", x)
 
 
 def test_quantisation(ops, device, rng):

@@ -25,11 +25,14 @@ TEST(Rows, LaunchesCoverEveryRowOnceAndStayWithinTheLimit) {
 TEST(Rows, EveryWidthHasALayoutThatHoldsIt) {
   for (const Target& target : {describe_target("gfx942"), describe_target("gfx1100")}) {
     for (int width = 1; width <= TileLayout::kMaxWidth; ++width) {
-      const TileLayout layout(width, width % kRunLength == 0, 1, target);
-      ASSERT_TRUE(is_tile_layout(DType::kFloat32, layout.runs, layout.aligned));
-      ASSERT_GE(layout.lanes * layout.runs * kRunLength, width);
-      ASSERT_LE(layout.lanes, kMaxRowLanes);
-      ASSERT_EQ(layout.shape(1).block_threads % target.wave_size, 0);
+      for (const int runs : {1, 2}) {
+        const TileLayout layout(width, width % kRunLength == 0, {.narrow = runs, .wide = runs}, target);
+        ASSERT_TRUE(is_tile_layout(layout.runs, layout.aligned, layout.wide));
+        ASSERT_GE(layout.lanes * layout.runs * kRunLength, width);
+        ASSERT_LE(layout.lanes, layout.wide ? kMaxRowLanes : kMaxNarrowLanes);
+        ASSERT_TRUE(!layout.wide || width >= interleaved_lanes(true) * kRunLength);
+        ASSERT_EQ(layout.shape(1).block_threads % target.wave_size, 0);
+      }
     }
   }
 }

@@ -34,10 +34,13 @@ SGLK_DEVICE u32 high_halves(u32 low, u32 high) {
   return __builtin_amdgcn_perm(high, low, 0x07060302);
 }
 
+// Whether values beyond the format's range become its maximum.
+constexpr bool kFp8ConversionSaturates = false;
+
 #if __has_builtin(__builtin_amdgcn_cvt_pk_fp8_f32)
 constexpr bool kHasFp8Conversion = true;
 
-// Four values in kDeviceFp8Format, the first in the low byte. They must be in its range.
+// Four values in kDeviceFp8Format, the first in the low byte.
 SGLK_DEVICE u32 device_fp8_quad(float a, float b, float c, float d) {
   return __builtin_amdgcn_cvt_pk_fp8_f32(c, d, __builtin_amdgcn_cvt_pk_fp8_f32(a, b, 0, false), true);
 }

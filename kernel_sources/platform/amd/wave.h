@@ -113,15 +113,16 @@ SGLK_DEVICE T shuffle_xor(T value) {
 #endif
 }
 
-// Every lane gets its group's result, bit for bit the same. `combine` is associative and commutative.
-template <int kWidth = kWaveSize, class T, class Combine>
+// Every lane gets its group's result, bit for bit the same. `combine` is associative and commutative. Where
+// kFrom is given, `value` is already the result of each group of that width.
+template <int kWidth = kWaveSize, int kFrom = 1, class T, class Combine>
 SGLK_DEVICE T wave_reduce(T value, Combine combine) {
   using namespace detail;
-  static_assert(kWidth <= kWaveSize && (kWidth & (kWidth - 1)) == 0);
-  if constexpr (kWidth > 1) value = combine(value, dpp<kDppSwapNeighbours>(value));
-  if constexpr (kWidth > 2) value = combine(value, dpp<kDppSwapPairs>(value));
-  if constexpr (kWidth > 4) value = combine(value, dpp<kDppMirrorHalves>(value));
-  if constexpr (kWidth > 8) value = combine(value, dpp<kDppMirror>(value));
+  static_assert(kWidth <= kWaveSize && (kWidth & (kWidth - 1)) == 0 && kFrom <= kRowLanes);
+  if constexpr (kFrom <= 1 && kWidth > 1) value = combine(value, dpp<kDppSwapNeighbours>(value));
+  if constexpr (kFrom <= 2 && kWidth > 2) value = combine(value, dpp<kDppSwapPairs>(value));
+  if constexpr (kFrom <= 4 && kWidth > 4) value = combine(value, dpp<kDppMirrorHalves>(value));
+  if constexpr (kFrom <= 8 && kWidth > 8) value = combine(value, dpp<kDppMirror>(value));
 #if defined(__GFX9__)
   // From here on only a group's last row is right, so its last lane tells the others.
   if constexpr (kWidth > 16) value = combine(value, dpp<kDppLastOfRowBefore>(value));

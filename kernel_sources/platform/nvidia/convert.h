@@ -29,6 +29,7 @@ SGLK_DEVICE u32 high_halves(u32 low, u32 high) {
 }
 
 constexpr bool kHasFp8Conversion = __CUDA_ARCH__ >= 890;
+constexpr bool kFp8ConversionSaturates = true;
 
 SGLK_DEVICE u32 device_fp8_quad(float a, float b, float c, float d) {
   u32 quad;

@@ -59,18 +59,19 @@ SGLK_DEVICE T shuffle_xor(T value) {
 }
 
 // The one-instruction integer reductions stand in for AMD's DPP, which is as cheap.
-template <int kWidth = kWaveSize, class T, class Combine>
+template <int kWidth = kWaveSize, int kFrom = 1, class T, class Combine>
 SGLK_DEVICE T wave_reduce(T value, Combine combine) {
   static_assert(kWidth <= kWaveSize && (kWidth & (kWidth - 1)) == 0);
-  constexpr bool kWholeWaveOfIntegers = kWidth == kWaveSize && (kIsSame<T, u32> || kIsSame<T, i32>);
+  constexpr bool kWholeWaveOfIntegers =
+      kWidth == kWaveSize && kFrom == 1 && (kIsSame<T, u32> || kIsSame<T, i32>);
   if constexpr (kWholeWaveOfIntegers && kIsSame<Combine, Sum>) {
     return __reduce_add_sync(detail::kAllLanes, value);
   } else if constexpr (kWholeWaveOfIntegers && kIsSame<Combine, Maximum>) {
     return __reduce_max_sync(detail::kAllLanes, value);
   } else if constexpr (kWholeWaveOfIntegers && kIsSame<Combine, Minimum>) {
     return __reduce_min_sync(detail::kAllLanes, value);
-  } else if constexpr (kWidth > 1) {
-    value = wave_reduce<kWidth / 2>(value, combine);
+  } else if constexpr (kWidth > kFrom) {
+    value = wave_reduce<kWidth / 2, kFrom>(value, combine);
     return combine(value, shuffle_xor<kWidth / 2>(value));
   } else {
     return value;

@@ -92,7 +92,11 @@ FAMILY = Family(
             {"sglk::rmsnorm_quant_fp8": _norm_formula},
             small=[
                 *((mode, 5, 512, BF16, fp8) for mode in _MODES for fp8 in (OCP, FNUZ)),
-                *(("token", 2, width, dtype) for dtype in (BF16, F16) for width in (128, 8200, 77)),
+                *(
+                    ("token", 2, width, dtype)
+                    for dtype in (BF16, F16)
+                    for width in (128, 1536, 8200, 77, 1031)
+                ),
             ],
             workloads=[
                 ("static", 16, 8192),
@@ -113,7 +117,7 @@ FAMILY = Family(
             {"sglk::silu_and_mul_quant_fp8": _silu_formula},
             small=[
                 *((mode, 5, 512, BF16, fp8) for mode in _MODES for fp8 in (OCP, FNUZ)),
-                *(("token", 2, width, dtype) for dtype in (BF16, F16) for width in (*TILE_WIDTHS, 8200)),
+                *(("token", 2, width, dtype) for dtype in (BF16, F16) for width in TILE_WIDTHS),
             ],
             workloads=[
                 ("token", 16, 14336),
@@ -146,11 +150,12 @@ FAMILY = Family(
                 ((SIZE, 32, 8, True, F16, 128, F16), ladder(1, 81920)),
                 ((2048, SIZE, 1, True, OCP), ladder(1, 320)),
             ],
+            constants=["qk_few_threads_per_cu"],
             counted=[(1, 32, 8, True, BF16), (256, 32, 4, True, OCP)],
         ),
     ],
     kernels={
-        "rms_norm_fp8.*.packed": Code.STREAMING,
+        "rms_norm_fp8.*.packed.*": Code.STREAMING,
         "rms_norm_fp8.*": Code.DPP_ONLY,
         "qk_norm_rope_store.*": Code.STREAMING,
     },

@@ -7,8 +7,8 @@ from sglk._cases._case import BF16, F16, F32, SIZE, Call, Case, Code, Family, la
 
 EPS = 1e-6
 
-# One for each layout of a row in registers: 1, 2 and 4 runs aligned, then 2 and 4 runs unaligned.
-TILE_WIDTHS = (128, 2560, 16392, 77, 16390)
+# One for each layout of a row in registers. Aligned: narrow, 1, 2 and 4 runs. Unaligned: narrow, 2 and 4.
+TILE_WIDTHS = (128, 1536, 2560, 16392, 77, 1031, 16390)
 
 
 def normalised(x: Tensor, weight: Tensor, eps: float, offset: float = 0) -> Tensor:
@@ -85,5 +85,5 @@ FAMILY = Family(
             counted=[("fused_add_rmsnorm", 1, 4096), ("rmsnorm", 16, 1536), ("fused_add_rmsnorm", 128, 7168)],
         )
     ],
-    kernels={"rms_norm.*.packed": Code.STREAMING, "rms_norm.*": Code.DPP_ONLY},
+    kernels={"rms_norm.*.packed.*": Code.STREAMING, "rms_norm.*": Code.DPP_ONLY},
 )

@@ -38,8 +38,9 @@ FAMILY = Family(
                     for mode in ("token", "group", "tensor", "static")
                     for fp8 in (OCP, FNUZ)
                 ),
-                *(("token", 2, width, dtype) for dtype in (BF16, F16, F32) for width in (*TILE_WIDTHS, 8200)),
+                *(("token", 2, width, dtype) for dtype in (BF16, F16, F32) for width in TILE_WIDTHS),
                 *(("tensor", 3, width, dtype) for dtype in (BF16, F16, F32) for width in (128, 77)),
+                *(("tensor", 17, 4096, dtype) for dtype in (BF16, F16, F32)),  # takes two launches
                 ("tensor", 0, 128),
             ],
             workloads=[
@@ -72,6 +73,7 @@ FAMILY = Family(
     kernels={
         "quantize_rows.*.packed*": Code.WIDE_LOADS | Code.DPP_ONLY,
         "quantize_rows.*": Code.DPP_ONLY,
+        "quantize_spread_rows.*": Code.WIDE_LOADS | Code.DPP_ONLY,
         "partial_maxima.*.packed": Code.WIDE_LOADS,
         "partial_maxima.*": Code.ANY,
         "store_floor_scale": Code.ANY,

@@ -10,7 +10,7 @@
 namespace sglk {
 namespace {
 
-constexpr std::array kSlotCounts{4, 8, 12, 16, 32};  // experts in each lane
+constexpr std::array kSlotCounts{4, 6, 8, 12, 16, 32};  // experts in each lane
 
 const Kernel<GroupedGateArgs, DType, int> kChooseFromGroups{
     {.file = "moe/grouped_gate.hip",
@@ -20,7 +20,7 @@ const Kernel<GroupedGateArgs, DType, int> kChooseFromGroups{
                                                       : slots <= 16 ? 8
                                                                     : 2; }},
     float_types(),
-    numbers("slots", {4, 8, 12, 16, 32})};
+    numbers("slots", {4, 6, 8, 12, 16, 32})};
 
 void grouped_topk_sigmoid(Call& call, const Tensor& weights, const Tensor& experts, const Tensor& logits,
                           const Tensor& bias, int64_t num_groups, int64_t topk_groups, bool renormalize,

@@ -18,9 +18,8 @@ void moe_sum_reduce(Call& call, const Tensor& input, const Tensor& output, doubl
   require(terms <= kMaxItemsPerLaunch && width <= kMaxItemsPerLaunch, "input_tensor is [",
           join(input.sizes, ", "), "], expected at most 2^30 experts and columns");
 
-  const bool aligned = have_aligned_runs(width, {&input, &output});
-  const int64_t lanes = round_up(ceil_div(int64_t{width}, kRunLength), aligned ? 1 : kInterleavedLanes);
-  launch_rows(call, kSumExperts.variant(input.dtype, aligned), {tokens, lanes},
+  const auto layout = TileLayout::end_to_end(width, have_aligned_runs(width, {&input, &output}), 1);
+  launch_rows(call, kSumExperts.variant(input.dtype, layout.aligned), layout.shape(tokens),
               {.input = input.data,
                .out = output.data,
                .terms = static_cast<u32>(terms),
