@@ -5,8 +5,8 @@ import random
 import pytest
 import torch
 
-from sglk._bench.tuning import tuned
 from sglk._cases import family
+from sglk._cases._tuned import tuned
 from support.checks import BF16, F16, FLOATS, FNUZ, OCP, assert_same_bits
 from support.contracts.fused import MODES, Attention, check_norm_quant, check_silu_quant
 from support.contracts.layer import spread

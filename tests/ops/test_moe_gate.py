@@ -5,7 +5,7 @@ import pytest
 import torch
 
 import sgl_kernel
-from sglk._bench.tuning import tuned
+from sglk._cases._tuned import tuned
 from sglk._cases.moe import best_experts, sigmoid_gate, softmax_gate
 from sglk._loader import runtime
 from support import simulator

@@ -13,7 +13,9 @@ from unittest import mock
 import pytest
 import torch
 import torch.distributed as dist
+from tools import cost
 
+from sglk._cases._proving import prove, variants_for
 from sglk_sglang import _hook
 from sglk_sglang._hook import Hook
 from sglk_sglang._proof import Proof
@@ -127,6 +129,20 @@ def test_hooks_under_torch_compile(device, compile_whole, monkeypatch):
 
     x = torch.randn(3, 64, device=device)
     torch.testing.assert_close(compile_whole(layer)(x), -x, rtol=0.07, atol=1e-3)
+
+
+@pytest.mark.simulator
+@pytest.mark.parametrize(
+    "proof", {each: None for hook in HOOKS for each in hook.proofs}, ids=lambda each: each.case
+)
+def test_a_proof_loads_what_it_launches_and_names_no_missing_kernel(proof, monkeypatch):
+    monkeypatch.setattr(server, "fp8", torch.float8_e4m3fn)
+    dtype = proof.dtypes[0]
+    assert all(variants_for([pattern], dtype) for pattern in proof.kernels)
+    with cost.counting() as launches:
+        prove(proof.case, proof.shapes(dtype), [], torch.empty(0, dtype=dtype))
+    loaded = {name.replace(".", "_") for name in variants_for(proof.kernels, dtype)}
+    assert {kernel for kernel, _ in launches} <= loaded
 
 
 def test_ranks_keep_only_what_all_of_them_proved():

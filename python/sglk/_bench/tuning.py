@@ -1,13 +1,13 @@
 """Times workloads with each of the target's constants halved and doubled. See runtime/target/tuning.h."""
 
-import contextlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import torch
 
 from sglk._bench.timing import call_us
 from sglk._cases._case import Call
+from sglk._cases._tuned import tuned
 from sglk._loader import runtime
 
 NOISE = 1.03
@@ -18,15 +18,6 @@ class Change(NamedTuple):
     value: int
     tried: int
     speed_up: float
-
-
-@contextlib.contextmanager
-def tuned(gpu_index: int | None, **changes: int) -> Iterator[None]:
-    before = runtime.testing.tune(gpu_index, changes)
-    try:
-        yield
-    finally:
-        runtime.testing.tune(gpu_index, before)
 
 
 def current_constants() -> dict[str, int]:

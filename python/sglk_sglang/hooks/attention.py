@@ -17,7 +17,7 @@ hook = hook_into(HOOKS, "fused")
 QK = Proof(
     "fused.qk_store",
     lambda dtype: [
-        (3, 4, 2, True, dtype, 128, dtype),
+        (5, 5, 2, True, dtype, 128, dtype),
         (3, 2, 1, False, server.fp8 or dtype, 64, dtype),
         (2, 1, 1, True, dtype, 256, dtype),
     ],

@@ -16,8 +16,17 @@ hook = hook_into(HOOKS, "quant")
 
 QUANT = Proof(
     "quant.quant",
-    lambda dtype: [(mode, 3, 4096, dtype, server.fp8) for mode in ("token", "group", "tensor", "static")],
-    ["quantize_rows.{}.*.packed", "quantize_rows.{}.*.unaligned", "partial_maxima.{}.*", "store_floor_scale"],
+    lambda dtype: [
+        *((mode, 3, 4096, dtype, server.fp8) for mode in ("token", "group", "tensor", "static")),
+        *((mode, 160, 1032, dtype, server.fp8) for mode in ("token", "tensor")),  # too large to be spread
+    ],
+    [
+        "quantize_rows.{}.*.wide",
+        "quantize_rows.{}.*.narrow",
+        "quantize_spread_rows.{}",
+        "partial_maxima.{}.*",
+        "store_floor_scale",
+    ],
 )
 
 _MODULE = "kernels.ops.quantization.fp8_kernel"
