@@ -46,6 +46,8 @@ Toolchain hiprtc() {
               kNoBuiltinHeader,
               "-nogpuinc",
               "-nostdinc",
+              "-nogpulib",  // no kernel calls the device libraries, and linking them takes a seventh of the
+                            // time
               "-fuse-cuid=none",          // the same bytes every time
               "-mcode-object-version=5",  // loads on every ROCm 6 and later
           },
