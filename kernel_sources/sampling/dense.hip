@@ -2,7 +2,7 @@
 //
 // The histogram gives a narrow band of keys. The parts scan the row against it, and the last to finish checks
 // that the cut lies in the band. It nearly always does, and the band is either short enough to list or all
-// one value. Otherwise that workgroup narrows the search and goes round again alone.
+// one value. Otherwise that workgroup narrows the search, for the next launch or else for itself alone.
 #include "kernel_sources/sampling/band.h"
 #include "kernel_sources/sampling/draw.h"
 #include "kernel_sources/sampling/histogram.h"
@@ -50,6 +50,13 @@ SGLK_DEVICE bool narrow_bracket(Bracket& bracket, KeyRange band, const Scan& sca
     return false;
   }
   return true;
+}
+
+SGLK_DEVICE void prepare_next_round(Workspace* work, const Bracket& bracket) {
+  store_pack(work->histogram + fresh_thread_index() * kThreadBins, OwnBins{});
+  if (fresh_thread_index() > 0) return;
+  store_struct(&work->plan.counted, bracket);
+  store_pack(&work->candidate_count, Pack<u32, 2>{});  // and `finished_parts`
 }
 
 // These two return the last token kept, with the weight kept within the band: for renormalising that of the
@@ -112,7 +119,7 @@ SGLK_DEVICE void sample_dense_rows(const SamplingArgs& args) {
   plan.total_weight = uniform(plan.total_weight);
   const Weights<kProbs> weights(plan.largest, inverse_of(temperature));
 
-  Bracket bracket{plan.counted, 0, plan.total_weight};
+  Bracket bracket = plan.counted;
   KeyRange band;
   Scan scan;
   u32 part = block_index(), parts = args.parts;
@@ -127,11 +134,13 @@ SGLK_DEVICE void sample_dense_rows(const SamplingArgs& args) {
     if (!is_last_part(row.work, parts)) return;
     scan = gather_scan(row, parts);
     if (!uniform(u32{narrow_bracket(bracket, band, scan, plan)})) break;
+    if (!args.is_last_round) return prepare_next_round(row.work, bracket);
     part = 0;
     parts = 1;
     counts = count_values(row, bracket.keys, part, parts, lds.histogram);
   }
 
+  if (!args.is_last_round && fresh_thread_index() == 0) store(&row.work->plan.is_finished, 1U);
   const Limits limits = plan.limits.after(scan.row.count_above, scan.weight_above);
   Cut cut{lowest_rank_of(band.low), 0};
   if (scan.row.count_within > kMaxCandidates) {

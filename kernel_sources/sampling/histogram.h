@@ -29,12 +29,16 @@ SGLK_DEVICE OwnBins count_values(const Row<T, kProbs>& row, KeyRange range, u32 
   return lds[fresh_thread_index()];
 }
 
-// Keys that are known to hold the last token kept.
-struct Bracket {
-  KeyRange keys;
-  u32 count_above;
-  u64 weight_from_low;  // of the tokens within and above it
-};
+// Adds this workgroup's share of a row to the histogram in its workspace.
+template <class T, bool kProbs>
+SGLK_DEVICE void add_to_histogram(const Row<T, kProbs>& row, KeyRange range, OwnBins* lds) {
+  if (range.low == range.high) return;
+  count_values(row, range, block_index(), row.args.parts, lds);
+#pragma unroll
+  for (u32 bin = thread_index(), i = 0; i < kThreadBins; ++i, bin += kThreads) {
+    if (const u32 count = lds[0].items[bin]) atomic_add<Scope::kDevice>(row.work->histogram + bin, count);
+  }
+}
 
 template <bool kProbs>
 SGLK_DEVICE KeyRange likely_band(const OwnBins& counts, const Bracket& bracket, Limits limits,

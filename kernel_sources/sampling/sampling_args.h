@@ -5,6 +5,9 @@
 //    Their tokens go into LDS, where the filters and the draw are settled. Otherwise it counts a histogram.
 // 3. dense.hip finishes the rows that are left, such as flat ones, with several workgroups for each.
 //
+// Beyond kOneRoundVocabulary the histogram is often too coarse, so the last two are launched again to refine
+// it.
+//
 // Every sum is of integers, or of floats in an order that follows from the vocabulary's size alone. So a
 // token depends neither on the batch nor on timing.
 #pragma once
@@ -16,7 +19,7 @@ namespace sampling {
 
 // A few lanes read a chunk of a row together. A segment is one chunk, or more in a vocabulary beyond 2^18.
 constexpr u32 kChunkLanes = 8, kChunkTokens = 128;
-constexpr u32 kMaxSegments = 2048, kMaxVocabulary = 1 << 22;
+constexpr u32 kMaxSegments = 2048, kOneRoundVocabulary = 1 << 19, kMaxVocabulary = 1 << 22;
 
 constexpr u32 kStreamThreads = 128;  // in the kernels that pass over a row once
 constexpr u32 kThreads = 512;        // in the other two
@@ -47,11 +50,18 @@ struct Limits {
   }
 };
 
+// Keys that are known to hold the last token kept.
+struct alignas(kPackBytes) Bracket {
+  KeyRange keys;
+  u32 count_above;
+  u64 weight_from_low;  // of the tokens within and above it
+};
+
 // What the second launch tells the third.
 struct alignas(kPackBytes) Plan {
   Limits limits;
+  Bracket counted;  // by the histogram
   u64 total_weight;
-  KeyRange counted;  // by the histogram
   float largest;
   u32 threshold;
   u32 is_finished;
@@ -113,6 +123,8 @@ struct SamplingArgs {
   float top_p_value;
   bool top_k_is_i64;
   bool has_filters;
+  bool is_second_round;
+  bool is_last_round;
 
   bool tokens_are_i64;
   void* tokens;  // null when renormalising

@@ -105,20 +105,11 @@ SGLK_DEVICE void finish_from_list(const Row& row, const Weights& weights, u32 si
   if (thread_index() == 0) row.store_token(token_of(drawn.rank));
 }
 
-// Returns the range that it counted.
-template <class T, bool kProbs>
-SGLK_DEVICE KeyRange add_to_histogram(const Row<T, kProbs>& row, KeyRange range, OwnBins* lds) {
-  SGLK_SHARED WaveResults<u32, kThreads> smallest_lds;
+template <class Row>
+SGLK_DEVICE u32 lowest_key_with_weight(const Row& row) {
+  SGLK_SHARED WaveResults<u32, kThreads> lds;
   const float smallest = fold(load_span(row.work->smallest, row.args.segments, infinity()), Minimum{});
-  range.low = maximum(range.low, uniform(block_reduce(order_key(smallest), Minimum{}, smallest_lds)));
-  if (range.low == range.high) return range;
-
-  count_values(row, range, block_index(), row.args.parts, lds);
-#pragma unroll
-  for (u32 bin = thread_index(), i = 0; i < kThreadBins; ++i, bin += kThreads) {
-    if (const u32 count = lds[0].items[bin]) atomic_add<Scope::kDevice>(row.work->histogram + bin, count);
-  }
-  return range;
+  return uniform(block_reduce(order_key(smallest), Minimum{}, lds));
 }
 
 }  // namespace sampling
@@ -130,6 +121,11 @@ SGLK_DEVICE void sample_sparse_rows(const SamplingArgs& args) {
   SGLK_SHARED WaveResults<u32, kThreads> largest_lds;
   SGLK_SHARED WaveResults<u64, kThreads> weight_lds;
   const Row<T, kProbs> row(args);
+  if (args.is_second_round) {
+    const Plan left = uniform(load_struct(&row.work->plan));
+    if (!left.is_finished) add_to_histogram(row, left.counted.keys, lds.histogram);
+    return;
+  }
   const float nothing = Weights<kProbs>::nothing();
   const SpanSummaries span = load_span(row.work->summaries, args.segments, Summary{nothing, 0.0F});
   const float temperature = row.temperature(), uniform_draw = row.uniform_draw();
@@ -185,10 +181,12 @@ SGLK_DEVICE void sample_sparse_rows(const SamplingArgs& args) {
   }
 
   // Top-p needs the weight below the threshold too. With min-p alone, the threshold is the cut.
-  plan.counted = {plan.threshold, plan.threshold};
-  if (filters.depend_on_order())
-    plan.counted =
-        add_to_histogram(row, {filters.top_p < 1.0F ? floor : plan.threshold, top_key}, lds.histogram);
+  plan.counted = {{plan.threshold, plan.threshold}, 0, plan.total_weight};
+  if (filters.depend_on_order()) {
+    plan.counted.keys = {maximum(filters.top_p < 1.0F ? floor : plan.threshold, lowest_key_with_weight(row)),
+                         top_key};
+    add_to_histogram(row, plan.counted.keys, lds.histogram);
+  }
   if (is_leader) store_struct(&row.work->plan, plan);
 }
 

@@ -76,8 +76,13 @@ void launch(Call& call, const Tensor& values, bool are_probs, SamplingArgs args)
     const LaunchShape whole_rows{.blocks = stream_blocks, .blocks_y = batch},
         parts{.blocks = args.parts, .blocks_y = batch};
     kSummarise.variant(values.dtype, are_probs).launch(call, whole_rows, args);
-    kSparse.variant(values.dtype, are_probs).launch(call, parts, args);
-    if (args.has_filters) kDense.variant(values.dtype, are_probs).launch(call, parts, args);
+    const int rounds = args.has_filters && vocabulary > kOneRoundVocabulary ? 2 : 1;
+    for (int round = 1; round <= rounds; ++round) {
+      args.is_second_round = round == 2;
+      args.is_last_round = round == rounds;
+      kSparse.variant(values.dtype, are_probs).launch(call, parts, args);
+      if (args.has_filters) kDense.variant(values.dtype, are_probs).launch(call, parts, args);
+    }
     if (args.renormalised) kRenormalise.variant().launch(call, whole_rows, args);
   }
 }

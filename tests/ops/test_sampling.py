@@ -171,6 +171,15 @@ def test_a_vocabulary_whose_segments_are_several_chunks(device, kind):
     check_sampling(device, random.Random(kind), kind, 2, 270001)
 
 
+@pytest.mark.parametrize("kind", ["peaked", "uniform", "cluster_and_outliers"])
+def test_a_vocabulary_that_takes_a_second_round(device, kind):
+    row, uniform, top_p = ROWS[kind](2**19 + 1), torch.tensor([0.6]), torch.tensor([0.9])
+    (token,) = sglk_ops.sample_from_logits(
+        row[None].to(device), uniform=uniform.to(device), top_p=top_p.to(device)
+    )
+    assert_drawn(int(token), row, weights_of(row, 1), float(uniform), len(row), float(top_p), 0)
+
+
 @pytest.mark.big
 @pytest.mark.parametrize("check", [check_sampling, check_renormalising])
 @pytest.mark.parametrize("kind", ROWS)
