@@ -30,15 +30,16 @@ SGLK_DEVICE auto map(Function function, const Pack<T, kCount>& a, const Rest&...
   return result;
 }
 
-// Pairwise, which rounds less and finishes sooner than a chain. `kCount` is a power of two.
+// Pairwise, which rounds less and finishes sooner than a chain.
 template <class T, int kCount, class Combine>
 SGLK_DEVICE T fold(const Pack<T, kCount>& pack, Combine combine) {
   if constexpr (kCount == 1) {
     return pack[0];
   } else {
-    Pack<T, kCount / 2> pairs;
+    Pack<T, (kCount + 1) / 2> pairs;
 #pragma unroll
-    for (int i = 0; i < kCount / 2; ++i) pairs[i] = combine(pack[2 * i], pack[2 * i + 1]);
+    for (int i = 0; i < kCount; i += 2)
+      pairs[i / 2] = i + 1 < kCount ? combine(pack[i], pack[i + 1]) : pack[i];
     return fold(pairs, combine);
   }
 }

@@ -57,39 +57,46 @@ SGLK_DEVICE OwnExperts<Layout::kSlots> load_experts(const T* logits, const float
 }
 
 struct BestTwo {
-  SGLK_DEVICE void merge(BestTwo other) {
-    second = maximum(minimum(best, other.best), maximum(second, other.second));
-    best = maximum(best, other.best);
-  }
-
   float best;
   float second;
 };
 
+SGLK_DEVICE BestTwo merged(BestTwo a, BestTwo b) {
+  return {maximum(a.best, b.best), maximum(minimum(a.best, b.best), maximum(a.second, b.second))};
+}
+
+// Over `lanes` neighbours, from kBit of them on.
+template <int kBit = 1>
+SGLK_DEVICE BestTwo merged_across(BestTwo two, u32 lanes) {
+  if constexpr (kBit < kGroupedGateLanes / 2) {
+    if (kBit < lanes) return merged_across<2 * kBit>(merged(two, shuffle_xor<kBit>(two)), lanes);
+  }
+  return two;
+}
+
 template <int kSlots>
 SGLK_DEVICE bool is_in_a_kept_group(const GroupedGateArgs& args, const Floats<kSlots>& scores, u32 lane) {
-  BestTwo two{scores[0], -infinity()};
-#pragma unroll
-  for (int i = 1; i < kSlots; ++i)
-    two = {maximum(two.best, scores[i]), maximum(two.second, minimum(two.best, scores[i]))};
   const u32 shift = args.log2_group_lanes, group_lanes = 1 << shift;
-  if (shift > 0) two.merge(shuffle_xor<1>(two));
-  if (shift > 1) two.merge(shuffle_xor<2>(two));
-  if (shift > 2) two.merge(shuffle_xor<4>(two));
-  if (shift > 3) two.merge(shuffle_xor<8>(two));
+  const auto sorted = [](const Floats<2>& pair) {
+    return BestTwo{maximum(pair[0], pair[1]), minimum(pair[0], pair[1])};
+  };
+  const BestTwo two = merged_across(fold(map(sorted, split<kSlots / 2>(scores)), merged), group_lanes);
   const float own = two.second <= kLowestScore ? -infinity() : two.best + two.second;
 
-  // A group's lanes share out the other groups, and a ballot adds up their verdicts.
+  // A group's lanes share out the other groups, two each at a time, and ballots add up their verdicts.
   const u32 group = lane >> shift, in_group = lane & (group_lanes - 1), first_lane = lane_index() - lane;
-  u32 beaten_by = 0;
+  u32 beaten_by = 0, first = 0;
 #pragma unroll 1
-  for (u32 first = 0; first < args.groups; first += group_lanes) {
-    const u32 other = first + in_group;
-    const float score = shuffle(own, first_lane + (other << shift) % kGroupedGateLanes);
-    const bool is_better = other < args.groups && (other < group ? score >= own : score > own);
-    beaten_by +=
-        popcount(static_cast<u32>(ballot(is_better) >> (lane_index() - in_group)) << (32 - group_lanes));
-  }
+  do {
+#pragma unroll
+    for (int i = 0; i < 2; ++i, first += group_lanes) {
+      const u32 other = first + in_group;
+      const float score = shuffle(own, first_lane + (other << shift) % kGroupedGateLanes);
+      const bool is_better = other < args.groups && (other < group ? score >= own : score > own);
+      beaten_by +=
+          popcount(static_cast<u32>(ballot(is_better) >> (lane_index() - in_group)) << (32 - group_lanes));
+    }
+  } while (first < args.groups);
   return beaten_by < args.kept_groups;
 }
 
@@ -112,19 +119,20 @@ SGLK_DEVICE void choose_from_groups(const GroupedGateArgs& args) {
 
   Ranking<Layout> ranking(tags);
   ranking.start(scores);
-  u32 expert = 0;
+  u32 expert = 0, done = 0;
 #pragma unroll 1
-  for (u32 done = 0; done < args.choices; done += Layout::kBatch) {
+  do {
     const u32 listed = ranking.next_batch(minimum(args.choices - done, Layout::kBatch));
     expert = row.lane >= done ? listed : expert;
-  }
+    done += Layout::kBatch;
+  } while (done < args.choices);
 
   const bool is_routed = row.lane < args.choices;
   float weight = sigmoid(widen(load(offset_by(logits, is_routed ? expert : 0))));
   weight = is_routed ? weight : 0.0F;
   if (args.renormalize) {
-    const float sum =
-        args.choices <= 8 ? wave_reduce<8>(weight, Sum{}) : wave_reduce<kGroupedGateLanes>(weight, Sum{});
+    float sum = wave_reduce<8>(weight, Sum{});
+    if (args.choices > 8) sum = wave_reduce<kGroupedGateLanes, 8>(sum, Sum{});
     weight = fraction_of(weight, sum + 1e-20F);
   }
   if (row.is_spare || row.lane >= args.columns) return;

@@ -10,48 +10,53 @@ namespace sglk {
 template <class T, int kRuns, bool kAligned, bool kWide>
 SGLK_DEVICE void rms_norm_fp8(const NormArgs& args) {
   using Tile = RowTile<kRuns, kAligned, kWide>;
-  // 128 columns are a piece from each of kGroupLanes neighbours.
-  constexpr int kGroupLanes = kAligned ? kGroupColumns / kRunLength : Tile::kStep;
-  constexpr int kPiece = kGroupColumns / kGroupLanes, kPieces = Tile::kSize / kPiece;
   const typename Tile::Group group(args.grid);
   const Tile tile(group, args.width);
   const Fp8Output& out = args.fp8;
-
-  float scale = out.scaling == Scaling::kStatic ? load(out.scales.at<float>(0, 0)) : 0.0F;
+  // From an address that does not look uniform: a value bound for an SGPR would be waited for at once.
+  const float static_scale =
+      out.scaling == Scaling::kStatic ? load(offset_by(out.scales.at<float>(0, 0), opaque(0U))) : 0.0F;
   const NormInput<T, Tile> input(args, tile);
-  const float squares = group.begin_reduce(tile.lane_sum_of_squares(input.sum), Sum{});
-  const auto weighted = input.sum * input.weight();
 
-  Floats<Tile::kSize> factors;
-  if (out.scaling == Scaling::kPerGroup) {
-    const auto maxima = map([](const Floats<kPiece>& piece) { return max_abs<kGroupLanes>(piece); },
-                            split<kPieces>(weighted));
+  const float squares = group.begin_reduce(tile.lane_sum_of_squares(input.sum), Sum{});
+  const auto meet_for_factor = [&] {
     group.barrier();
-    const float factor = inverse_rms(args, group.end_reduce(squares, Sum{}));
-    Pack<Floats<kPiece>, kPieces> of_piece;
+    return inverse_rms(args, group.end_reduce(squares, Sum{}));
+  };
+  const auto store_codes = [&](const auto& values, const auto& factors, bool is_scaled) {
+    tile.store(out.codes + u64{group.row} * args.width,
+               fp8_at_usual_limit(values, factors, out.encoding.format, is_scaled));
+  };
+
+  if (out.scaling == Scaling::kStatic) {
+    const float factor =
+        minimum(reciprocal_of_scale(static_scale) * meet_for_factor(), 0x1p126F);  // so zeros stay
+    store_codes(input.sum * input.weight(), factor, false);
+  } else if (out.scaling == Scaling::kPerRow) {
+    const auto weighted = input.sum * input.weight();
+    const u32 largest = group.begin_reduce(tile.lane_max_abs_bits(weighted), Maximum{});
+    const float factor = meet_for_factor();
+    const float scale = scale_for(bit_cast<float>(group.end_reduce(largest, Maximum{})) * factor, out);
+    store_codes(weighted, factor * fast_reciprocal(scale), true);
+    if (group.lane == 0 && !group.is_spare) store(out.scales.at<float>(group.row, 0), scale);
+  } else {
+    // 128 columns are a piece from each of kLanes neighbours.
+    constexpr int kLanes = kAligned ? kGroupColumns / kRunLength : Tile::kStep;
+    constexpr int kPiece = kGroupColumns / kLanes, kPieces = Tile::kSize / kPiece;
+    const auto weighted = input.sum * input.weight();
+    const auto maxima =
+        map([](const Floats<kPiece>& piece) { return max_abs<kLanes>(piece); }, split<kPieces>(weighted));
+    const float factor = meet_for_factor();
+    const auto scales = map([&](float largest) { return scale_for(largest * factor, out); }, maxima);
+    store_codes(
+        weighted,
+        join(map([=](float scale) { return splat<kPiece>(factor * fast_reciprocal(scale)); }, scales)), true);
 #pragma unroll
     for (int i = 0; i < kPieces; ++i) {
-      scale = scale_for(maxima[i] * factor, out);
-      of_piece[i] = splat<kPiece>(factor * fast_reciprocal(scale));
-      if (group.lane % kGroupLanes == 0 && tile.writes(i * kPiece))
-        store(out.scales.at<float>(group.row, tile.column(i * kPiece) / kGroupColumns), scale);
+      if (group.lane % kLanes == 0 && tile.writes(i * kPiece))
+        store(out.scales.at<float>(group.row, tile.column(i * kPiece) / kGroupColumns), scales[i]);
     }
-    factors = join(of_piece);
-  } else {
-    u32 largest = 0;
-    if (out.scaling == Scaling::kPerRow)
-      largest = group.begin_reduce(tile.lane_max_abs_bits(weighted), Maximum{});
-    group.barrier();
-    const float factor = inverse_rms(args, group.end_reduce(squares, Sum{}));
-    if (out.scaling == Scaling::kPerRow) {
-      scale = scale_for(bit_cast<float>(group.end_reduce(largest, Maximum{})) * factor, out);
-      if (group.lane == 0 && !group.is_spare) store(out.scales.at<float>(group.row, 0), scale);
-    }
-    factors =
-        splat<Tile::kSize>(minimum(factor * reciprocal_of_scale(scale), 0x1p126F));  // finite, so zeros stay
   }
-  tile.store(out.codes + u64{group.row} * args.width,
-             fp8_at_usual_limit(weighted, factors, out.encoding.format, out.scaling != Scaling::kStatic));
 }
 
 }  // namespace sglk

@@ -18,7 +18,6 @@ TileLayout::TileLayout(int64_t width, bool aligned, Runs wanted, const Target& t
 }
 
 TileLayout TileLayout::end_to_end(int64_t width, bool aligned, int runs) {
-  if (!aligned) runs = 1;
   const int lanes = round_up(ceil_div(width, runs * kRunLength), aligned ? 1 : interleaved_lanes(false));
   return {runs, lanes, aligned};
 }

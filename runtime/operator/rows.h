@@ -58,8 +58,8 @@ struct TileLayout {
     int wide;
   };
 
-  // A wide row gets more runs if it needs them, and one wider than kMaxWidth gets the layout of the widest.
-  // An unaligned row has one run if it is narrow, and otherwise two or more.
+  // A wide row gets more runs if it needs them, and at least two if it is unaligned. One wider than kMaxWidth
+  // gets the layout of the widest.
   TileLayout(int64_t width, bool aligned, Runs wanted, const Target& target, int min_lanes = 4);
 
   // For work with no reduction, where threads can cover the rows end to end.
@@ -84,7 +84,7 @@ Axis<bool> tile_alignment();
 Axis<bool> tile_extent();
 
 constexpr bool is_tile_layout(int runs, bool aligned, bool wide) {
-  return wide ? aligned || runs > 1 : runs <= (aligned ? 2 : 1);
+  return wide ? aligned || runs > 1 : runs <= 2;
 }
 
 constexpr int tile_threads(bool wide) {

@@ -14,7 +14,8 @@ int threads(DType /*dtype*/, int /*runs*/, bool /*aligned*/, bool wide, bool /*g
 }
 
 bool is_specialised(DType dtype, int runs, bool aligned, bool wide, bool gated) {
-  return is_tile_layout(runs, aligned, wide) && !(wide && runs == 1) && !(gated && dtype == DType::kFloat32);
+  const bool is_chosen = runs > 1 || (aligned && !wide);
+  return is_tile_layout(runs, aligned, wide) && is_chosen && !(gated && dtype == DType::kFloat32);
 }
 
 const Kernel<QuantArgs, DType, int, bool, bool, bool> kQuantize{
@@ -52,9 +53,10 @@ TileLayout layout_for(const Call& call, const Source& source, bool aligned, Scal
   const int64_t width = source.group_width, row_runs = ceil_div(width, kRunLength);
   const bool are_few =
       source.tokens * source.groups * row_runs <= call.per_gpu(&Tuning::quant_few_threads_per_cu);
-  if (shares_one_scale(scaling)) return TileLayout::end_to_end(width, aligned, are_few ? 1 : 2);
+  const int narrow_runs = are_few && aligned ? 1 : 2;
+  if (shares_one_scale(scaling)) return TileLayout::end_to_end(width, aligned, narrow_runs);
   const bool would_fill_a_cu = !are_few && row_runs > kMaxRowLanes;
-  return {width, aligned, {.narrow = are_few ? 1 : 2, .wide = would_fill_a_cu ? kMaxRuns : 2}, call.target()};
+  return {width, aligned, {.narrow = narrow_runs, .wide = would_fill_a_cu ? kMaxRuns : 2}, call.target()};
 }
 
 // Gives each of a few aligned rows several workgroups, unless they are too long or would outnumber the CUs.

@@ -94,11 +94,11 @@ def crc64(data):
 
 def spoilt_cache(folder):
     """Holds one entry, with the right key and checksum, and the code of a norm that is 2% too large."""
-    (variant,) = (each for each in runtime.catalogue() if each.name == "rms_norm.f16.runs1.packed")
+    (variant,) = (each for each in runtime.catalogue() if each.name == "rms_norm.f16.runs1.packed.narrow")
     runtime.prewarm(variant.name, "gfx1201", folder)
     source = with_includes_inlined(variant.source, "entry", "nvidia", set())
     code = runtime.compile_probe(
-        source.replace("s * inverse_rms", "s * 1.02F * inverse_rms"), runtime.describe_target("gfx1201")
+        source.replace("input.sum * factor", "input.sum * 1.02F * factor"), runtime.describe_target("gfx1201")
     )
     (entry,) = folder.glob("*.sglk")
     old = entry.read_bytes()
