@@ -29,8 +29,8 @@ SGLK_DEVICE void rms_norm_fp8(const NormArgs& args) {
   };
 
   if (out.scaling == Scaling::kStatic) {
-    const float factor =
-        minimum(reciprocal_of_scale(static_scale) * meet_for_factor(), 0x1p126F);  // so zeros stay
+    // Kept finite under a tiny scale, or a zero would become NaN.
+    const float factor = minimum(reciprocal_of_scale(static_scale) * meet_for_factor(), 0x1p126F);
     store_codes(input.sum * input.weight(), factor, false);
   } else if (out.scaling == Scaling::kPerRow) {
     const auto weighted = input.sum * input.weight();
@@ -48,9 +48,8 @@ SGLK_DEVICE void rms_norm_fp8(const NormArgs& args) {
         map([](const Floats<kPiece>& piece) { return max_abs<kLanes>(piece); }, split<kPieces>(weighted));
     const float factor = meet_for_factor();
     const auto scales = map([&](float largest) { return scale_for(largest * factor, out); }, maxima);
-    store_codes(
-        weighted,
-        join(map([=](float scale) { return splat<kPiece>(factor * fast_reciprocal(scale)); }, scales)), true);
+    const auto factors_of = [=](float scale) { return splat<kPiece>(factor * fast_reciprocal(scale)); };
+    store_codes(weighted, join(map(factors_of, scales)), true);
 #pragma unroll
     for (int i = 0; i < kPieces; ++i) {
       if (group.lane % kLanes == 0 && tile.writes(i * kPiece))

@@ -15,25 +15,31 @@ bool is_specialised(DType /*dtype*/, int runs, bool aligned, bool wide) {
   return is_tile_layout(runs, aligned, wide) && (wide || runs == 1);
 }
 
-// With no residual a row has few bytes in flight, so the usual layout leaves registers for two workgroups.
+// Most models' rows take two aligned runs. Limiting that variant's lanes limits its registers, so that a CU
+// keeps more rows in flight. Wider rows take four.
 constexpr int kTwoRunLanes = 640;
 
-constexpr bool is_usual(int runs, bool aligned) {
+constexpr bool is_limited(int runs, bool aligned) {
   return runs == 2 && aligned;
 }
 
-const Kernel<NormArgs, DType, int, bool, bool> kNorm{
-    {.file = "norm/norm.hip",
-     .function = "rms_norm",
-     .threads = [](DType, int runs, bool aligned,
-                   bool wide) { return is_usual(runs, aligned) ? kTwoRunLanes : tile_threads(wide); },
-     .resident_blocks = [](DType dtype, int runs, bool aligned,
-                           bool) { return is_usual(runs, aligned) && dtype != DType::kFloat32 ? 2 : 1; },
-     .exists = is_specialised},
-    float_types(),
-    tile_runs(),
-    tile_alignment(),
-    tile_extent()};
+int limited_threads(DType /*dtype*/, int runs, bool aligned, bool wide) {
+  return is_limited(runs, aligned) ? kTwoRunLanes : tile_threads(wide);
+}
+
+int resident_blocks(DType dtype, int runs, bool aligned, bool /*wide*/) {
+  return is_limited(runs, aligned) && dtype != DType::kFloat32 ? 2 : 1;
+}
+
+const Kernel<NormArgs, DType, int, bool, bool> kNorm{{.file = "norm/norm.hip",
+                                                      .function = "rms_norm",
+                                                      .threads = limited_threads,
+                                                      .resident_blocks = resident_blocks,
+                                                      .exists = is_specialised},
+                                                     float_types(),
+                                                     tile_runs(),
+                                                     tile_alignment(),
+                                                     tile_extent()};
 
 const Kernel<NormArgs, DType, int, bool, bool> kNormFp8{
     {.file = "norm/norm_fp8.hip", .function = "rms_norm_fp8", .threads = threads, .exists = is_specialised},
@@ -86,7 +92,7 @@ void normalise(Call& call, const Tensor& out, const Tensor& input, const Tensor*
   const RowsOf rows({{"input", &input}, {"residual", residual}, {"out", &out}});
   const bool aligned = have_aligned_runs(width, {&out, &input, residual, &weight});
   TileLayout layout(width, aligned, runs_for(call, width), call.target());
-  if (is_usual(layout.runs, aligned) && layout.lanes > kTwoRunLanes)
+  if (is_limited(layout.runs, aligned) && layout.lanes > kTwoRunLanes)
     layout = TileLayout(width, aligned, {.narrow = 1, .wide = kMaxRuns}, call.target());
   NormArgs args = args_for(rows, input, residual, weight, eps, weight_offset);
   args.out = rows("out", out);

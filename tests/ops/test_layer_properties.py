@@ -52,6 +52,13 @@ def test_a_norm_keeps_tiny_weights_on_huge_rows(ops, device):
     assert check_norm(ops, device, "rmsnorm", x, weight=weight).all()
 
 
+def test_a_fused_norm_keeps_zeros_under_a_tiny_static_scale(device):
+    x = torch.tensor([[0, 1e-3, -1e-3, 0] * 128], dtype=BF16, device=device)
+    out, scale = torch.empty_like(x, dtype=OCP), torch.tensor([2.0**-126], device=device)
+    torch.ops.sglk.rmsnorm_quant_fp8(out, x, None, torch.ones_like(x[0]), 1e-6, None, scale)
+    assert out.cpu().float().tolist() == [[0, 448, -448, 0] * 128]
+
+
 @pytest.mark.parametrize("name", ["quant", "fused"])
 def test_the_layouts_of_a_large_batch_give_the_same_bits(device, name):
     large = dict.fromkeys(["quant_few_threads_per_cu", "qk_few_threads_per_cu"], 1)
