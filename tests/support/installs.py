@@ -44,11 +44,19 @@ def install_hip(library, architectures):
     return build_library(library, source, simulator, f"-Wl,-rpath,{simulator.parent}")
 
 
+_HIDE_SGLANG = """from importlib import metadata
+version = metadata.version
+metadata.version = lambda name: version("absent" if name == "sglang" else name)
+"""
+
+
 def install_torch(
     site, code="raise SystemExit('PyTorch was imported')", version="2.9.1", hip="7.2.0", cuda=None
 ):
+    """This also hides the machine's own SGLang, which could not run on it."""
     package = site / "torch"
     (package / "lib").mkdir(parents=True, exist_ok=True)
+    (site / "sitecustomize.py").write_text(_HIDE_SGLANG)
     (package / "__init__.py").write_text(code)
     (package / "version.py").write_text(
         f"__version__ = {version!r}\ncuda: 'str | None' = {cuda!r}\nhip: 'str | None' = {hip!r}\n"
