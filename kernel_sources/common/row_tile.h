@@ -24,6 +24,17 @@ SGLK_DEVICE float widen(Unpacked<T> x) {
   return widen(T{static_cast<u16>(x.bits)});
 }
 
+// Elements as the words that were loaded. Passed as a pack of halves, they are taken apart between the loads.
+template <class T, int kCount>
+struct Packed {
+  Pack<u32, kCount * sizeof(T) / sizeof(u32)> words;
+};
+
+template <class T, int kCount>
+SGLK_DEVICE Floats<kCount> widen(const Packed<T, kCount>& x) {
+  return widen(bit_cast<Pack<T, kCount>>(x));
+}
+
 template <int kRuns, bool kAligned, bool kWide>
 class RowTile {
  public:
@@ -36,7 +47,8 @@ class RowTile {
   using Group = RowGroup<kWide ? kWholeWorkgroup : kRunTimeLanes>;
   using Values = Floats<kSize>;
   template <class T>
-  using Loaded = Pack<Conditional<kAligned || sizeof(T) != 2, T, Unpacked<T>>, kSize>;
+  using Loaded =
+      Conditional<kAligned, Packed<T, kSize>, Pack<Conditional<sizeof(T) == 2, Unpacked<T>, T>, kSize>>;
 
   SGLK_DEVICE RowTile(const Group& group, u32 width) : group_(group), width_(width) {}
 
@@ -56,10 +68,12 @@ class RowTile {
   template <class T>
   SGLK_DEVICE Loaded<T> load(const T* row) const {
     if constexpr (kAligned) {
-      Pack<Pack<T, kRunLength>, kRuns> runs;
+      constexpr int kWords = kRunLength * sizeof(T) / sizeof(u32);
+      Pack<Pack<u32, kWords>, kRuns> runs;
 #pragma unroll
-      for (int run = 0; run < kRuns; ++run) runs[run] = load_pack<kRunLength>(start_in(row, run));
-      return join(runs);
+      for (int run = 0; run < kRuns; ++run)
+        runs[run] = load_pack<kWords>(reinterpret_cast<const u32*>(start_in(row, run)));
+      return {join(runs)};
     } else {
       Loaded<T> elements{};
 #pragma unroll

@@ -105,7 +105,7 @@ SGLK_DEVICE KeyRange likely_band(const OwnBins& counts, const Bracket& bracket, 
   const u32 in_bin = low.tokens_up_to - low.tokens_below;
   if (uniform(u32{!margins_fit && 4 * low.least_nearby > 3 * in_bin})) {
     const float per_token = fast_reciprocal(opaque(static_cast<float>(in_bin))),
-                reach = kMaxCandidates / 3 * per_token;
+                reach = kMaxCandidates / 3.0F * per_token;
     const float centre = fma(cut - low.tokens_below, per_token, low.bin - 0.5F);
     return uniform(KeyRange{key_at(centre - reach), key_at(centre + reach)});
   }
