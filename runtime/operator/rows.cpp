@@ -53,7 +53,6 @@ RowsOf::RowsOf(std::initializer_list<std::pair<const char*, const Tensor*>> tens
     if (!tensor || tensor->flat_row_stride()) continue;
     require(tensor->rank() == 3, name, " is [", join(tensor->sizes, ", "), "] with strides [",
             join(tensor->strides, ", "), "], expected evenly spaced rows, or three axes");
-    are_flat_ = false;
     inner_axis_ = tensor->size(1) <= tensor->size(0) ? 1 : 0;
     inner = tensor->size(inner_axis_);
   }
@@ -66,7 +65,7 @@ Rows rows_of(const char* name, void* data, int64_t outer_stride, int64_t inner_s
 }
 
 Rows RowsOf::operator()(const char* name, const Tensor& tensor) const {
-  if (are_flat_) return rows_of(name, tensor.data, *tensor.flat_row_stride(), 0);
+  if (inner == 1) return rows_of(name, tensor.data, *tensor.flat_row_stride(), 0);
   return rows_of(name, tensor.data, tensor.stride(1 - inner_axis_), tensor.stride(inner_axis_));
 }
 

@@ -108,7 +108,6 @@ struct RowsOf {
 
  private:
   int inner_axis_ = 0;
-  bool are_flat_ = true;
 };
 
 }  // namespace sglk
