@@ -94,8 +94,8 @@ SGLK_DEVICE auto join(const Pack<Pack<T, kCount>, kParts>& parts) {
   return bit_cast<Pack<T, kCount * kParts>>(parts);
 }
 
-// `first + index`, for offsets under 4 GiB. Where `first` is the same in every lane, an access takes the two
-// as they are, with no 64-bit arithmetic.
+// `first + index`, for offsets under 4 GiB. Where `first` is the same in every lane, a load or store can use
+// it as a scalar base with a 32-bit vector offset.
 template <class T>
 SGLK_DEVICE T* offset_by(T* first, u32 index) {
   return (T*)(reinterpret_cast<const u8*>(first) + index * u32{sizeof(T)});

@@ -25,7 +25,7 @@ struct RowGroup {
     wave_is_idle = rows_before(grid, thread - lane_index()) >= grid.rows;
   }
 
-  // In this launch, before that of any thread.
+  // How many of this launch's rows come before the row of `thread`, an index in the whole grid.
   static SGLK_DEVICE u32 rows_before(const RowGrid& grid, u32 thread) {
     if constexpr (kLanes == kRunTimeLanes)
       return thread / grid.lanes;

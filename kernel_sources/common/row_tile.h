@@ -24,7 +24,7 @@ SGLK_DEVICE float widen(Unpacked<T> x) {
   return widen(T{static_cast<u16>(x.bits)});
 }
 
-// Elements as the words that were loaded. Passed as a pack of halves, they are taken apart between the loads.
+// Elements kept as 32-bit words. Given 16-bit ones, the compiler unpacks each load before it issues the next.
 template <class T, int kCount>
 struct Packed {
   Pack<u32, kCount * sizeof(T) / sizeof(u32)> words;
@@ -54,7 +54,7 @@ class RowTile {
 
   SGLK_DEVICE const Group& group() const { return group_; }
 
-  // Of one of this lane's kSize elements.
+  // The column of one of this lane's kSize elements.
   SGLK_DEVICE u32 column(int element) const {
     const u32 start = start_of(element / kRunLength);
     return (kIsPadded ? start : minimum(start, width_ - kSpan)) + group_.lane % kStep +
@@ -107,8 +107,8 @@ class RowTile {
     }
   }
 
-  // These two give this lane's share of the row's, in an order that depends only on the layout. `x` is made
-  // of loaded values, in a way that keeps zeros.
+  // These two reduce this lane's elements, in an order that depends only on the layout. `x` must be zero
+  // wherever `load` padded with zeros.
   SGLK_DEVICE float lane_sum_of_squares(Values x) const {
 #pragma unroll
     for (int i = 0; kStoresRepeats && i < kSize; ++i)

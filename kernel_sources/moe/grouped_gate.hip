@@ -65,7 +65,7 @@ SGLK_DEVICE BestTwo merged(BestTwo a, BestTwo b) {
   return {maximum(a.best, b.best), maximum(minimum(a.best, b.best), maximum(a.second, b.second))};
 }
 
-// Over `lanes` neighbours, from kBit of them on.
+// A butterfly over `lanes` neighbouring lanes, which starts with the exchange at distance kBit.
 template <int kBit = 1>
 SGLK_DEVICE BestTwo merged_across(BestTwo two, u32 lanes) {
   if constexpr (kBit < kGroupedGateLanes / 2) {

@@ -11,7 +11,7 @@ SGLK_DEVICE void add_terms(Floats<kRunLength>& sum, const Tile& tile, const T* f
   using Words = Pack<u32, sizeof(Term) / sizeof(u32)>;
   constexpr u32 kMinusZeros = sizeof(T) == 2 ? 0x80008000 : 0x80000000;  // adding them changes nothing
 
-  // From the last down, or the compiler moves the load that all batch sizes share ahead, and waits for it.
+  // In reverse order, or the compiler hoists the first load out of the caller's branches and waits for it.
   Words terms[kMost];
 #pragma unroll
   for (int i = kMost - 1; i >= 0; --i) {

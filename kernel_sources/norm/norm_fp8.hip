@@ -1,7 +1,7 @@
 // The norm, quantised to FP8 with a static scale, one for the row, or one for each 128 columns.
 //
 // The norm is s * weight times a factor that the whole row shares. So its maxima come from s * weight, while
-// the squares are being summed, and the workgroup meets only once.
+// the squares are being summed, and the workgroup needs only one barrier.
 #include "kernel_sources/common/quantize.h"
 #include "kernel_sources/norm/norm_input.h"
 
@@ -19,7 +19,7 @@ SGLK_DEVICE void rms_norm_fp8(const NormArgs& args) {
   const NormInput<T, Tile> input(args, tile);
 
   const float squares = group.begin_reduce(tile.lane_sum_of_squares(input.sum), Sum{});
-  const auto meet_for_factor = [&] {
+  const auto finish_inverse_rms = [&] {
     group.barrier();
     return inverse_rms(args, group.end_reduce(squares, Sum{}));
   };
@@ -30,12 +30,12 @@ SGLK_DEVICE void rms_norm_fp8(const NormArgs& args) {
 
   if (out.scaling == Scaling::kStatic) {
     // Kept finite under a tiny scale, or a zero would become NaN.
-    const float factor = minimum(reciprocal_of_scale(static_scale) * meet_for_factor(), 0x1p126F);
+    const float factor = minimum(reciprocal_of_scale(static_scale) * finish_inverse_rms(), 0x1p126F);
     store_codes(input.sum * input.weight(), factor, false);
   } else if (out.scaling == Scaling::kPerRow) {
     const auto weighted = input.sum * input.weight();
     const u32 largest = group.begin_reduce(tile.lane_max_abs_bits(weighted), Maximum{});
-    const float factor = meet_for_factor();
+    const float factor = finish_inverse_rms();
     const float scale = scale_for(bit_cast<float>(group.end_reduce(largest, Maximum{})) * factor, out);
     store_codes(weighted, factor * fast_reciprocal(scale), true);
     if (group.lane == 0 && !group.is_spare) store(out.scales.at<float>(group.row, 0), scale);
@@ -46,7 +46,7 @@ SGLK_DEVICE void rms_norm_fp8(const NormArgs& args) {
     const auto weighted = input.sum * input.weight();
     const auto maxima =
         map([](const Floats<kPiece>& piece) { return max_abs<kLanes>(piece); }, split<kPieces>(weighted));
-    const float factor = meet_for_factor();
+    const float factor = finish_inverse_rms();
     const auto scales = map([&](float largest) { return scale_for(largest * factor, out); }, maxima);
     const auto factors_of = [=](float scale) { return splat<kPiece>(factor * fast_reciprocal(scale)); };
     store_codes(weighted, join(map(factors_of, scales)), true);

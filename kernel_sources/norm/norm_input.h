@@ -32,7 +32,7 @@ class NormInput {
  private:
   using Loaded = typename Tile::template Loaded<T>;
 
-  // Whether there are registers for these while the input is on its way.
+  // Whether there are enough registers to load these together with the input, and not after it.
   static constexpr bool kHoldsResidual = sizeof(Loaded) <= 4 * kPackBytes;
   static constexpr bool kHoldsWeight = Tile::kSize <= (Tile::kStep == 1 ? 2 : 1) * kRunLength;
 

@@ -15,7 +15,7 @@ class LargestMagnitude {
   SGLK_DEVICE explicit LargestMagnitude(bool counts_infinity)
       : offset_(0U - kInfinityKey - (counts_infinity ? 1U << kShift : 0U)), key_(offset_) {}
 
-  // Of the values that these words hold.
+  // Adds the values that are packed in these words.
   template <int kCount>
   SGLK_DEVICE void include(const Pack<u32, kCount>& words) {
     const auto key_of = [this](u32 word) {

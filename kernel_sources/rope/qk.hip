@@ -108,7 +108,7 @@ SGLK_DEVICE void qk_norm_rope_store(const QkArgs& args) {
     }
     if (index >= section.rows || (i > 0 && head >= section.head_count)) continue;
 
-    auto words = bit_cast<Pack<u32, kRunLength>>(inputs[i]);  // or the branches meet with each element apart
+    auto words = bit_cast<Pack<u32, kRunLength>>(inputs[i]);  // as words, or each element takes a register
     if (section.weight || rotates) {
       words = bit_cast<decltype(words)>(narrow<T>(x));
       runs.store(section.heads.at<T>(token, head), bit_cast<Part>(words));

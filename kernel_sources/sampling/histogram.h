@@ -47,7 +47,7 @@ SGLK_DEVICE KeyRange likely_band(const OwnBins& counts, const Bracket& bracket, 
     u32 bin;
     u32 tokens_below;
     u32 tokens_up_to;
-    u32 least_nearby;  // tokens in any of this thread's bins
+    u32 least_nearby;  // the lowest count among the four bins of the thread that holds this one
   };
   SGLK_SHARED WaveResults<u32, kThreads> count_lds, dropped_lds;
   SGLK_SHARED WaveResults<u64, kThreads> weight_lds;

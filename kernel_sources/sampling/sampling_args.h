@@ -5,8 +5,7 @@
 //    Their tokens go into LDS, where the filters and the draw are settled. Otherwise it counts a histogram.
 // 3. dense.hip finishes the rows that are left, such as flat ones, with several workgroups for each.
 //
-// Beyond kOneRoundVocabulary the histogram is often too coarse, so the last two are launched again to refine
-// it.
+// Beyond kOneRoundVocabulary the histogram is often too coarse, so launches 2 and 3 run once more.
 //
 // Every sum is of integers, or of floats in an order that follows from the vocabulary's size alone. So a
 // token depends neither on the batch nor on timing.

@@ -46,8 +46,7 @@ Toolchain hiprtc() {
               kNoBuiltinHeader,
               "-nogpuinc",
               "-nostdinc",
-              "-nogpulib",  // no kernel calls the device libraries, and linking them takes a seventh of the
-                            // time
+              "-nogpulib",                // no kernel calls the device libraries, and they are slow to link
               "-fuse-cuid=none",          // the same bytes every time
               "-mcode-object-version=5",  // loads on every ROCm 6 and later
           },

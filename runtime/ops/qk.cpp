@@ -11,7 +11,7 @@ using MaybeTensor = std::optional<Tensor>;
 
 constexpr int kManyHeads = 4;  // for each lane
 
-// With one head in each lane the call is short, and knowing the lanes when compiling shortens it.
+// A decode call has one head in each lane, and is faster with a constant number of lanes.
 const Kernel<QkArgs, DType, int, int> kQk{
     {.file = "rope/qk.hip",
      .function = "qk_norm_rope_store",
