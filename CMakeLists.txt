@@ -42,7 +42,8 @@ add_executable(sglk-compiler runtime/compiler/helper/main.cpp)
 target_include_directories(sglk-compiler PRIVATE "${PROJECT_SOURCE_DIR}")
 target_compile_options(sglk-compiler PRIVATE -Os -fno-exceptions -U_GLIBCXX_ASSERTIONS)
 target_link_libraries(sglk-compiler PRIVATE ${CMAKE_DL_LIBS} pthread)
-set_target_properties(sglk-compiler PROPERTIES RUNTIME_OUTPUT_DIRECTORY "${CMAKE_LIBRARY_OUTPUT_DIRECTORY}")
+set_target_properties(sglk-compiler PROPERTIES
+  RUNTIME_OUTPUT_DIRECTORY "${CMAKE_LIBRARY_OUTPUT_DIRECTORY}" INSTALL_RPATH "")
 add_dependencies(sglk sglk-compiler)
 install(TARGETS sglk-compiler RUNTIME DESTINATION sglk)
 

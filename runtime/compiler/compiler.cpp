@@ -2,8 +2,10 @@
 
 #include <algorithm>
 #include <cstdlib>
+#include <deque>
 #include <map>
 
+#include "runtime/compiler/limits.h"
 #include "runtime/compiler/temporary_folder.h"
 #include "runtime/support/environment.h"
 #include "runtime/support/report.h"
@@ -20,6 +22,14 @@ std::vector<std::string> settings_of(const std::vector<const char*>& variables) 
     if (const auto value = environment_text(name)) settings.push_back(concat(name, "=", *value));
   }
   return settings;
+}
+
+// Oldest first, under the set-up lock.
+std::deque<Compiler>& compilers_found(Vendor vendor) {
+  // Never destroyed: another thread may be compiling while the process exits.
+  static auto* const found =
+      new std::map<std::pair<Vendor, std::optional<std::string>>, std::deque<Compiler>>;
+  return (*found)[{vendor, environment_text("SGLK_HIPRTC_LIBRARY")}];
 }
 
 }  // namespace
@@ -40,8 +50,10 @@ bool Compiler::knows(const Target& target) const {
   try {
     if (!architectures_) idle_helpers_.push_back(start_helper());
   } catch (const HelperDied& death) {
-    fail(libraries().front().string(), " could not be loaded: ", death.what(), ". Repair that installation",
-         toolchain_.interface == "hiprtc" ? ", or set SGLK_HIPRTC_LIBRARY to another" : "");
+    fail(libraries().front().string(), " could not be loaded: ", death.what(), ". ",
+         blame_a_limit().value_or(
+             concat("Repair that installation",
+                    toolchain_.interface == "hiprtc" ? ", or set SGLK_HIPRTC_LIBRARY to another" : "")));
   } catch (const std::runtime_error& error) {
     fail(libraries().front().string(), " could not be loaded: ", error.what());
   }
@@ -73,10 +85,13 @@ std::string Compiler::compile(const Program& program, const Target& target) cons
       output = run(program, chosen, TemporaryFolder().path());
     }
     if (!output.code.empty()) return std::move(output.code);
-    failure = output.log.empty() ? concat("it gave no reason. Please ", kReportIt)
-                                 : concat("check any HIPRTC_* variables, or ", kReportIt, ":\n", output.log);
+    const std::string advice =
+        blame_a_limit().value_or(concat("Check any HIPRTC_* variables, or ", kReportIt));
+    failure = output.log.empty() ? "it gave no reason. " + advice : concat(advice, ":\n", output.log);
   } catch (const HelperDied& death) {
-    failure = concat(death.what(), ". The next call tries again; if it fails too, ", kReportIt);
+    failure =
+        concat(death.what(), ". ",
+               blame_a_limit().value_or(concat("The next call tries again; if it fails too, ", kReportIt)));
   } catch (const std::runtime_error& error) {
     failure = error.what();
   }
@@ -92,7 +107,8 @@ HelperSetup Compiler::helper_setup() const {
                     .user = ::geteuid(),
                     .group = ::getegid()};
   setup.arguments.insert(setup.arguments.end(), libraries().begin(), libraries().end());
-  std::ranges::move(settings_of({"LD_LIBRARY_PATH", "LD_PRELOAD"}), std::back_inserter(setup.environment));
+  std::ranges::move(settings_of({"LD_LIBRARY_PATH"}), std::back_inserter(setup.environment));
+  setup.environment.push_back("LD_PRELOAD=" + join(preloads_needed_by(toolchain_), ":"));
   // The compilers' own caches have no checksums, and would write to the home folder.
   setup.environment.insert(setup.environment.end(), {"AMD_COMGR_CACHE=0", "CUDA_CACHE_DISABLE=1"});
   return setup;
@@ -109,7 +125,8 @@ Compiler::Helper Compiler::start_helper() const {
 Compiler::Helper Compiler::take_idle_helper() const {
   const HelperSetup setup = helper_setup();
   const auto lock = lock_setup();
-  std::erase_if(idle_helpers_, [&](const Helper& helper) { return helper->setup() != setup; });
+  std::erase_if(idle_helpers_,
+                [&](const Helper& helper) { return helper->setup() != setup || !helper->is_connected(); });
   if (idle_helpers_.empty()) return nullptr;
   Helper helper = std::move(idle_helpers_.back());
   idle_helpers_.pop_back();
@@ -149,13 +166,18 @@ Compiler::Output Compiler::run(const Program& program, const std::vector<std::st
   return run_in(start_helper());
 }
 
-const Compiler& compiler_for(Vendor vendor) {
-  // Never destroyed: another thread may be compiling while the process exits.
-  static auto* const found = new std::map<std::pair<Vendor, std::optional<std::string>>, Compiler>;
-  const std::pair choice(vendor, environment_text("SGLK_HIPRTC_LIBRARY"));
+const Compiler& first_compiler_for(Vendor vendor) {
   const auto lock = lock_setup();
-  if (!found->contains(choice)) found->try_emplace(choice, vendor == Vendor::kAmd ? hiprtc() : nvrtc());
-  return found->at(choice);
+  const std::deque<Compiler>& found = compilers_found(vendor);
+  return found.empty() ? compiler_for(vendor) : found.front();
+}
+
+const Compiler& compiler_for(Vendor vendor) {
+  const auto lock = lock_setup();
+  std::deque<Compiler>& found = compilers_found(vendor);
+  if (found.empty() || found.back().was_replaced())
+    found.emplace_back(vendor == Vendor::kAmd ? hiprtc() : nvrtc());
+  return found.back();
 }
 
 }  // namespace sglk

@@ -37,6 +37,9 @@ class Compiler {
   // NAME=value for each variable that is set and changes the output.
   std::vector<std::string> environment() const;
 
+  // Whether its files have changed since it was found. What it compiles is then not what `identity` names.
+  bool was_replaced() const { return toolchain_.files.has_changed(); }
+
   bool knows(const Target& target) const;
 
   // Fails, saying what to do, unless it `knows` the target.
@@ -66,7 +69,10 @@ class Compiler {
   mutable std::optional<std::vector<std::string>> architectures_;
 };
 
-// Found on first use, and again if SGLK_HIPRTC_LIBRARY changes. A failure is not remembered.
+// Found on first use, and again if SGLK_HIPRTC_LIBRARY or its files change. A failure is not remembered.
 const Compiler& compiler_for(Vendor vendor);
+
+// The one that this process found first, even if ROCm has been upgraded or removed since.
+const Compiler& first_compiler_for(Vendor vendor);
 
 }  // namespace sglk

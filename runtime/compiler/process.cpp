@@ -11,11 +11,14 @@
 #include <array>
 #include <csignal>
 #include <cstring>
+#include <functional>
 #include <system_error>
 #include <thread>
+#include <tuple>
 
 #include "cache/entry.h"
 #include "runtime/compiler/helper/protocol.h"
+#include "runtime/support/elf_file.h"
 #include "runtime/support/environment.h"
 #include "runtime/support/report.h"
 
@@ -33,11 +36,13 @@ constexpr std::chrono::seconds kExitWait{2};
 
 constexpr size_t kMaxOutputBytes = 2000;
 
+constexpr std::string_view kHelperFile = "sglk-compiler";
+
 [[noreturn]] void fail_to_start(int error) {
   const bool at_limit = error == EMFILE || error == ENFILE || error == EAGAIN || error == ENOMEM;
   fail("its process could not be started: ", std::strerror(error),
        at_limit ? ". Raise that limit (see `ulimit -a`), or prewarm the cache"
-                : ". Check that this user may run " + package_file("sglk-compiler").string() +
+                : ". Check that this user may read " + package_file(kHelperFile).string() +
                       ", or reinstall the package");
 }
 
@@ -58,7 +63,21 @@ std::vector<char*> null_terminated(std::vector<std::string>& strings) {
   return pointers;
 }
 
+// Through the dynamic linker, which needs no execute bit on the file. Some packagers drop that bit.
+std::vector<std::string> helper_command(const std::vector<std::string>& arguments) {
+  const std::filesystem::path program = package_file(kHelperFile);
+  std::vector<std::string> command;
+  try {
+    command = {ElfFile(program).interpreter(), program};
+  } catch (const std::system_error& failure) {
+    fail_to_start(failure.code().value());
+  }
+  command.insert(command.end(), arguments.begin(), arguments.end());
+  return command;
+}
+
 pid_t spawn(HelperSetup setup, const Descriptor& socket, const Descriptor& output) {
+  std::vector<std::string> command = helper_command(setup.arguments);
   posix_spawn_file_actions_t actions;
   ::posix_spawn_file_actions_init(&actions);
   ::posix_spawn_file_actions_adddup2(&actions, socket.get(), STDIN_FILENO);
@@ -78,40 +97,41 @@ pid_t spawn(HelperSetup setup, const Descriptor& socket, const Descriptor& outpu
   ::posix_spawnattr_setflags(&attributes,
                              POSIX_SPAWN_SETSID | POSIX_SPAWN_SETSIGDEF | POSIX_SPAWN_SETSIGMASK);
 
-  setup.arguments.insert(setup.arguments.begin(), package_file("sglk-compiler"));
   pid_t pid = 0;
-  const int error =
-      ::posix_spawn(&pid, setup.arguments[0].c_str(), &actions, &attributes,
-                    null_terminated(setup.arguments).data(), null_terminated(setup.environment).data());
+  const int error = ::posix_spawn(&pid, command[0].c_str(), &actions, &attributes,
+                                  null_terminated(command).data(), null_terminated(setup.environment).data());
   ::posix_spawnattr_destroy(&attributes);
   ::posix_spawn_file_actions_destroy(&actions);
   if (error != 0) fail_to_start(error);
   return pid;
 }
 
-Status reap(pid_t pid) {
-  int status = 0;
-  return TEMP_FAILURE_RETRY(::waitpid(pid, &status, 0)) == pid ? Status(status) : std::nullopt;
-}
-
-// An idle helper ends on its own, and would stay a zombie if nobody were waiting for it.
-std::future<Status> reap_in_background(pid_t pid) {
-  std::packaged_task<Status(pid_t)> task(reap);
+// A thread starts the helper and then waits for it, since an idle one ends on its own and would stay a
+// zombie. The helper's PR_SET_PDEATHSIG follows the thread that started it, and this one ends only with the
+// process.
+std::pair<pid_t, std::future<Status>> run_on_own_thread(std::function<pid_t()> start) {
+  std::packaged_task<pid_t()> starting(std::move(start));
+  const std::shared_future<pid_t> started = starting.get_future();
+  std::packaged_task<Status()> task([starting = std::move(starting), started]() mutable {
+    starting();
+    const pid_t pid = started.get();
+    int status = 0;
+    return TEMP_FAILURE_RETRY(::waitpid(pid, &status, 0)) == pid ? Status(status) : std::nullopt;
+  });
   std::future<Status> status = task.get_future();
+
   sigset_t all, before;  // the thread must not take the host's signals
   ::sigfillset(&all);
   ::pthread_sigmask(SIG_SETMASK, &all, &before);
   int error = 0;
   try {
-    std::thread(std::move(task), pid).detach();
+    std::thread(std::move(task)).detach();
   } catch (const std::system_error& failure) {
     error = failure.code().value();
   }
   ::pthread_sigmask(SIG_SETMASK, &before, nullptr);
-  if (error == 0) return status;
-  ::kill(pid, SIGKILL);
-  reap(pid);
-  fail_to_start(error);
+  if (error != 0) fail_to_start(error);
+  return {started.get(), std::move(status)};
 }
 
 std::string describe_end(Status status) {
@@ -131,8 +151,11 @@ HelperProcess::HelperProcess(HelperSetup setup) : setup_(std::move(setup)) {
   socket_ = above_standard_streams(std::move(ours));
   theirs = above_standard_streams(std::move(theirs));
   output_ = above_standard_streams(Descriptor(::memfd_create("sglk-compiler", MFD_CLOEXEC)));
-  pid_ = spawn(setup_, theirs, output_);
-  status_ = reap_in_background(pid_);
+  std::tie(pid_, status_) = run_on_own_thread([&] { return spawn(setup_, theirs, output_); });
+}
+
+bool HelperProcess::is_connected() const {
+  return socket_.is_intact() && output_.is_intact();
 }
 
 void HelperProcess::start_timer() {

@@ -39,6 +39,9 @@ class HelperProcess {
 
   const HelperSetup& setup() const { return setup_; }
 
+  // False once the host has closed our descriptors.
+  bool is_connected() const;
+
   // From now, `send` and `receive` kill the helper and fail after SGLK_COMPILE_TIMEOUT_S in all.
   void start_timer();
 

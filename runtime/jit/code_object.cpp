@@ -22,11 +22,10 @@ constexpr std::chrono::seconds kLockTimeout{10};
 // One variant for one target, on its way through the caches.
 class Request {
  public:
+  Request(const Variant& variant, const Target& target, const Compiler& compiler)
+      : variant_(variant), target_(target), compiler_(compiler), key_(key_for(variant, target, compiler)) {}
   Request(const Variant& variant, const Target& target)
-      : variant_(variant),
-        target_(target),
-        compiler_(compiler_for(target.vendor)),
-        key_(key_for(variant, target, compiler_)) {}
+      : Request(variant, target, compiler_for(target.vendor)) {}
 
   std::optional<std::string> read(const cache::Store& store) {
     try {
@@ -41,6 +40,13 @@ class Request {
     auto code = read(store);
     if (code) log(concat("loaded ", subject(), " from ", store.path_of(key_).string()));
     return code;
+  }
+
+  std::optional<std::string> find_in(const CacheLayers& layers) {
+    for (const cache::Store& store : layers.all()) {
+      if (auto code = find_in(store)) return code;
+    }
+    return std::nullopt;
   }
 
   std::string compile() {
@@ -60,6 +66,7 @@ class Request {
     const cache::WorkLock lock = store.lock(key_, kLockTimeout);
     if (auto code = find_in(store)) return std::move(*code);
     std::string code = compile();
+    if (compiler_.was_replaced()) return code;  // either compiler may have made it, so no key fits
     try {
       store.put(key_, code);
       if (!fault_.empty()) log(concat("repaired ", subject(), ": ", fault_));
@@ -100,10 +107,12 @@ void warn_of_no_cache(std::string_view cause) {
 std::string code_object_for(const Variant& variant, const Target& target) {
   const auto lock = lock_setup();
   const CacheLayers layers = CacheLayers::from_environment();
-  Request request(variant, target);
-  for (const cache::Store& store : layers.all()) {
-    if (auto code = request.find_in(store)) return std::move(*code);
+  // A server keeps using the cache that was prewarmed for it, whatever is installed under it later.
+  if (const Compiler& first = first_compiler_for(target.vendor); first.was_replaced()) {
+    if (auto code = Request(variant, target, first).find_in(layers)) return std::move(*code);
   }
+  Request request(variant, target);
+  if (auto code = request.find_in(layers)) return std::move(*code);
   if (environment_flag("SGLK_NO_COMPILE")) request.refuse_to_compile(layers);
   if (layers.writable) return request.compile_into(*layers.writable, warn_of_no_cache);
   warn_of_no_cache("there is no home folder to cache kernels in");

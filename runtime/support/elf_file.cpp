@@ -23,6 +23,11 @@ std::vector<T> ElfFile::read_array(size_t offset, size_t count) const {
   return items;
 }
 
+std::string ElfFile::read_string(size_t offset) const {
+  const std::vector<char> bytes = read_array<char>(offset, kMaxStringBytes);
+  return {bytes.begin(), std::ranges::find(bytes, '\0')};
+}
+
 ElfFile::ElfFile(const std::filesystem::path& path) : file_(path, O_RDONLY) {
   const auto header = read_array<Elf64_Ehdr>(0, 1);
   if (!header.empty() && std::memcmp(header[0].e_ident, ELFMAG, SELFMAG) == 0) {
@@ -51,6 +56,11 @@ std::string ElfFile::build_id() const {
   return {};
 }
 
+std::string ElfFile::interpreter() const {
+  const auto segment = std::ranges::find(segments_, PT_INTERP, &Elf64_Phdr::p_type);
+  return segment == segments_.end() ? "" : read_string(segment->p_offset);
+}
+
 std::vector<std::string> ElfFile::dynamic_strings(Elf64_Sxword tag) const {
   const auto dynamic = std::ranges::find(segments_, PT_DYNAMIC, &Elf64_Phdr::p_type);
   if (dynamic == segments_.end()) return {};
@@ -67,9 +77,7 @@ std::vector<std::string> ElfFile::dynamic_strings(Elf64_Sxword tag) const {
 
   std::vector<std::string> strings;
   for (const Elf64_Dyn& entry : entries) {
-    if (entry.d_tag != tag) continue;
-    const std::vector<char> bytes = read_array<char>(table_offset + entry.d_un.d_val, kMaxStringBytes);
-    strings.emplace_back(bytes.begin(), std::ranges::find(bytes, '\0'));
+    if (entry.d_tag == tag) strings.push_back(read_string(table_offset + entry.d_un.d_val));
   }
   return strings;
 }

@@ -2,13 +2,15 @@
 
 import contextlib
 import os
+import shutil
 import signal
 import textwrap
 from pathlib import Path
 
 import pytest
 
-from support.installs import install_compiler
+from sglk._loader import runtime
+from support.installs import install_compiler, rebuild
 from support.sandbox import (
     VARIANTS,
     build_library,
@@ -120,6 +122,18 @@ def test_a_hung_helper_ends_with_its_server_and_removes_its_files(sandbox):
     assert list(sandbox.temporary.iterdir()) == []
 
 
+@pytest.mark.parametrize("is_idle", [True, False])
+def test_a_stopped_helper_ends_with_its_server(sandbox, is_idle):
+    server = start(sandbox, "fetch(); input()", **{} if is_idle else fault("hang in compiler"))
+    server.stdout.readline() if is_idle else wait_until((sandbox.root / "hung").exists)
+    (helper,) = helpers_of(server.pid)
+    os.kill(helper, signal.SIGSTOP)
+    wait_until(lambda: processes()[helper][0] == "T")
+    server.kill()
+    wait_until(lambda: not is_running(helper))
+    assert list(sandbox.temporary.iterdir()) == []
+
+
 DEATHS = {
     "die in compiler": "its process was killed (SIGKILL",
     "crash in compiler": "its process crashed (Illegal instruction)",
@@ -199,6 +213,25 @@ def test_the_helper_keeps_none_of_the_servers_descriptors_open(sandbox):
     assert run(sandbox, code) == digests(FIRST) + "b''\n"
 
 
+@pytest.mark.parametrize("forks", [True, False])
+@pytest.mark.parametrize("lowest", [3, 4, 5])
+def test_a_daemon_keeps_the_files_that_it_opens(sandbox, forks, lowest):
+    """It closes descriptors that it did not open, so its own get the numbers that an idle helper's had."""
+    code = f"""
+        import socket
+        fetch(FIRST)
+        if {forks} and (child := os.fork()):
+            os._exit(os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]))
+        os.closerange({lowest}, 256)
+        pairs = [socket.socketpair() for _ in range(4)]
+        fetch(SECOND)
+        for sender, receiver in pairs + [pair[::-1] for pair in pairs]:
+            sender.send(b"started")
+            assert receiver.recv(100) == b"started"
+    """
+    assert run(sandbox, code) == digests(FIRST, SECOND)
+
+
 @pytest.mark.parametrize("spare", range(4))
 @pytest.mark.parametrize("found", [False, True], ids=["first use", "compiler found"])
 def test_a_lack_of_descriptors_is_named_and_passes(sandbox, spare, found):
@@ -235,6 +268,66 @@ def test_a_full_temporary_folder(sandbox):
 
 def test_a_missing_temporary_folder(sandbox):
     assert "No such file or directory. Set TMPDIR" in run(sandbox, "fetch()", TMPDIR=sandbox.root / "absent")
+    assert sandbox.files() == []
+
+
+@pytest.mark.parametrize("name", ["feature%2Ffp8", "a b,'c\"\n-d", os.fsdecode(b"caf\xe9")], ids=ascii)
+def test_an_oddly_named_temporary_folder(sandbox, name):
+    (folder := sandbox.root / name).mkdir()
+    assert run(sandbox, "fetch()", TMPDIR=folder) == digests(FIRST)
+    assert list(folder.iterdir()) == []
+
+
+def test_a_package_that_was_unpacked_without_its_modes(sandbox):
+    site = sandbox.root / "site"
+    shutil.copytree(Path(runtime.__file__).parent, site / "sglk", copy_function=shutil.copyfile)
+    assert run(sandbox, "assert os.getcwd() in runtime.__file__; fetch()", PYTHONPATH=site) == digests(FIRST)
+
+
+def test_what_is_preloaded_for_the_server_stays_out_of_the_compiler(sandbox):
+    """A profiler needs the interpreter's symbols, and a second comgr would register LLVM's options twice."""
+    source = 'extern "C" int Py_IsInitialized(); static int started = Py_IsInitialized();'
+    profiler = build_library(sandbox.root / "libprofiler.so", source)
+    comgr = shutil.copy(runtime.compiler(True).libraries[1], sandbox.root)
+    code = f"os.environ['LD_PRELOAD'] = '{profiler} {comgr}'; fetch()"
+    assert run(sandbox, code, LD_LIBRARY_PATH=hiprtc().parent) == digests(FIRST)
+
+
+@pytest.mark.parametrize(
+    "limit, value, named",
+    [("AS", 120 << 20, "-v 122880"), ("FSIZE", 1024, "-f 1")],
+)
+def test_a_resource_limit_is_named_and_rocm_is_not_blamed(sandbox, limit, value, named):
+    said = run(sandbox, f"resource.setrlimit(resource.RLIMIT_{limit}, ({value}, {value})); fetch()")
+    assert f"`ulimit {named}`" in said and "Repair" not in said
+
+
+UPGRADES = {
+    "a link moves": "os.remove('rocm'); os.symlink('new', 'rocm')",
+    "a file is rewritten": "open(f'rocm/{name}', 'wb').write(open(f'new/{name}', 'rb').read())",
+}
+
+
+@pytest.mark.parametrize("upgrade", UPGRADES)
+def test_after_an_upgrade_old_entries_still_hit_and_new_ones_get_the_new_key(sandbox, upgrade):
+    old, new = (install_compiler(sandbox.root / name) for name in ("old", "new"))
+    rebuild(new)
+    (sandbox.root / "rocm").symlink_to("old")
+    sandbox.fetch(FIRST, SECOND, SGLK_HIPRTC_LIBRARY=old)
+    code = f"name = {old.name!r}; fetch(FIRST); {UPGRADES[upgrade]}; fetch(SECOND); fetch(THIRD)"
+    server = finish(start(sandbox, code, SGLK_HIPRTC_LIBRARY=sandbox.root / "rocm" / old.name))
+    assert server.stdout == digests(FIRST, SECOND, THIRD)
+    assert len(server.log("compiled")) == 1
+    assert sandbox.fetch(THIRD, SGLK_HIPRTC_LIBRARY=new, SGLK_NO_COMPILE=1).stdout == digests(THIRD)
+
+
+def test_code_is_used_but_not_stored_if_the_compiler_changes_during_the_compile(sandbox):
+    library = install_compiler(sandbox.root / "rocm")
+    server = start(sandbox, "fetch()", SGLK_HIPRTC_LIBRARY=library, **fault("hang in compiler"))
+    wait_until((sandbox.root / "hung").exists)
+    Path(shutil.copy(library, sandbox.root)).replace(library)
+    (sandbox.root / "hung").unlink()
+    assert finish(server).stdout == digests(FIRST)
     assert sandbox.files() == []
 
 

@@ -11,7 +11,6 @@
 #include <csignal>
 #include <cstdarg>
 #include <cstdio>
-#include <cstdlib>
 #include <cstring>
 
 #define REAL(function) reinterpret_cast<decltype(&(function))>(dlsym(RTLD_NEXT, #function))
@@ -40,13 +39,11 @@ bool is_in_cache(int descriptor) {
 // Makes the file "hung" in the sandbox, two levels above a compile's folder, and waits for it to be removed.
 void hang_once() {
   static bool has_hung = false;
-  const char* folder = std::getenv("TMPDIR");
-  if (has_hung || !folder) return;
+  if (has_hung) return;
   has_hung = true;
-  std::array<char, 4096> marker{};
-  std::snprintf(marker.data(), marker.size(), "%s/../../hung", folder);
-  mknod(marker.data(), S_IFREG | 0644, 0);
-  while (access(marker.data(), F_OK) == 0) usleep(10'000);
+  constexpr const char* kMarker = "../../hung";
+  mknod(kMarker, S_IFREG | 0644, 0);
+  while (access(kMarker, F_OK) == 0) usleep(10'000);
 }
 
 int fail_with(int error) {

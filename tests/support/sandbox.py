@@ -192,7 +192,8 @@ def _scratch_folder():
 
 @functools.cache
 def _faults_library(name):
-    path = _scratch_folder() / f"{name.replace(' ', '_')}.so"
+    # Named as the library that it stands in for, or it would be kept from the compiler's process.
+    path = _scratch_folder() / name.replace(" ", "_") / "libc.so"
     return build_library(path, (_HERE / "faults.cpp").read_text(), f'-DFAULT="{name}"', "-ldl")
 
 

@@ -7,11 +7,13 @@
 #include <ftw.h>
 #include <poll.h>
 #include <pthread.h>
+#include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
 
 #include <algorithm>
 #include <cerrno>
+#include <csignal>
 #include <cstdlib>
 #include <cstring>
 #include <span>
@@ -168,16 +170,23 @@ void send_output(void* program, int (*size_of)(void*, size_t*), int (*copy)(void
   std::free(bytes);
 }
 
+void enter(const char* path) {
+  if (::chdir(path) != 0) die("cannot enter %s: %s", path, std::strerror(errno));
+}
+
 void serve_request(const Rtc& rtc) {
   const List job, options, names, texts;
   set_folder(job.items[0]);
-  ::setenv("TMPDIR", job.items[0], 1);
+  // LLVM never sees the folder's name, in which it would take each % for a random digit.
+  enter(job.items[0]);
+  ::setenv("TMPDIR", "/proc/self/cwd", 1);
 
   void* program = nullptr;
   const int status =
       rtc.create(&program, job.items[1], "sglk_program", names.count, texts.items, names.items);
   if (status != 0) die("creating the program failed with status %d", status);
   const bool compiled = rtc.compile(program, options.count, options.items) == 0;
+  enter("/");  // or an idle helper would keep that file system from being unmounted
   if (compiled) remove_tree(job.items[0]);  // the loader may have no descriptor to spare for that
   send_output(program, rtc.log_size, rtc.log);
   compiled ? send_output(program, rtc.code_size, rtc.code) : send_message({});
@@ -209,6 +218,8 @@ int main(int count, char** arguments) {
   if (count < 3 || (count < 4 && std::string_view(arguments[1]) != "nvrtc")) {
     die("%s is started by sgl_kernel. To compile ahead of time, run `sglk prewarm`\n", arguments[0]);
   }
+  ::prctl(PR_SET_PDEATHSIG, SIGCONT);  // a stopped helper must wake to see the loader hang up
+  ::prctl(PR_SET_NAME, "sglk-compiler");
   close_inherited_descriptors();
   const rlimit no_core_file{};
   ::setrlimit(RLIMIT_CORE, &no_core_file);
@@ -218,8 +229,7 @@ int main(int count, char** arguments) {
   }
 
   const Rtc rtc = open_compiler(arguments[1], std::span(arguments + 2, count - 2));
-  // LLVM crashes in a working folder that has been deleted, or that this user may not enter.
-  if (::chdir("/") != 0) die("cannot enter /: %s", std::strerror(errno));
+  enter("/");  // only now, since LD_LIBRARY_PATH may be relative
   while (has_request()) serve_request(rtc);
   ::_exit(0);
 }
