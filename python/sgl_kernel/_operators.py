@@ -6,7 +6,7 @@ from typing import Any, NoReturn
 
 import torch
 
-from sgl_kernel._aliased_outputs import guard_against_aliased_outputs
+from sgl_kernel._traced_writes import guard_traced_writes
 from sglk._loader import runtime
 
 try:
@@ -15,7 +15,7 @@ except RuntimeError as error:
     raise ImportError(f"sgl_kernel could not bind to PyTorch {torch.__version__}: {error}") from error
 
 for _name in runtime.operator_names():
-    guard_against_aliased_outputs(_name)
+    guard_traced_writes(_name)
 
 ops = torch.ops.sgl_kernel
 
@@ -50,6 +50,7 @@ def define_operator(schema: str, body: Callable[..., object], namespace: str = "
     takes_tensors = "Tensor" in schema.partition("->")[0]
     for dispatch_key in ("CUDA", "CPU") if takes_tensors else ("CompositeExplicitAutograd",):
         library.impl(name, body, dispatch_key)
+    guard_traced_writes(f"{namespace}::{name}")
 
 
 refuse_lazy_views(

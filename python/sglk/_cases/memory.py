@@ -12,6 +12,6 @@ def _check(device: torch.device) -> None:
 
 FAMILY = Family(
     "Weak references",
-    exempt={"weak_ref_tensor": "launches nothing", "_fresh_copy": "is PyTorch's clone, for torch.compile"},
+    exempt={"weak_ref_tensor": "launches nothing", "_traced_*": "only serve torch.compile"},
     check_exempt=_check,
 )
