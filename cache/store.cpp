@@ -35,7 +35,7 @@ bool strip_hash(std::string_view& name) {
 }
 
 // <label>.<hash>.sglk, alone or followed by .lock or .<hash>.tmp
-std::optional<StoredFile> recognise(const std::filesystem::path& path) {
+std::optional<StoredFile> recognize(const std::filesystem::path& path) {
   const std::string whole_name = path.filename();
   std::string_view name = whole_name;
   StoredFile::Kind kind = StoredFile::kEntry;
@@ -115,9 +115,9 @@ void Store::put(const Key& key, std::string_view payload) const {
   replace_file(path_of(key), encode(key.text, payload), prepare_folder());
 }
 
-WorkLock Store::lock(const Key& key, std::chrono::milliseconds patience) const {
+WorkLock Store::lock(const Key& key, std::chrono::milliseconds timeout) const {
   try {
-    return {path_of(key) += kLockSuffix, prepare_folder(), patience};
+    return {path_of(key) += kLockSuffix, prepare_folder(), timeout};
   } catch (const std::system_error&) {
     return {};  // `put` reports it
   }
@@ -131,7 +131,7 @@ std::vector<StoredFile> Store::files() const {
   }
   std::vector<StoredFile> files;
   for (const auto& file : listing) {
-    if (auto stored = recognise(file.path())) files.push_back(std::move(*stored));
+    if (auto stored = recognize(file.path())) files.push_back(std::move(*stored));
   }
   return files;
 }

@@ -55,7 +55,7 @@ class Store {
   // Replaces what was there. Throws std::system_error.
   void put(const Key& key, std::string_view payload) const;
 
-  WorkLock lock(const Key& key, std::chrono::milliseconds patience) const;
+  WorkLock lock(const Key& key, std::chrono::milliseconds timeout) const;
 
   // The files that are named as a store names them, in no order. Throws std::system_error, unless the folder
   // is merely absent.

@@ -14,8 +14,8 @@ namespace {
 constexpr std::chrono::milliseconds kPollInterval{5};
 
 // Polls, since a blocking wait on a stopped holder could not be given up.
-bool acquire(const File& file, std::chrono::milliseconds patience) {
-  const auto deadline = std::chrono::steady_clock::now() + patience;
+bool acquire(const File& file, std::chrono::milliseconds timeout) {
+  const auto deadline = std::chrono::steady_clock::now() + timeout;
   struct flock whole_file{};
   whole_file.l_type = F_WRLCK;
   while (::fcntl(file.descriptor(), F_SETLK, &whole_file) != 0) {
@@ -28,10 +28,10 @@ bool acquire(const File& file, std::chrono::milliseconds patience) {
 
 }  // namespace
 
-WorkLock::WorkLock(std::filesystem::path path, mode_t mode, std::chrono::milliseconds patience)
+WorkLock::WorkLock(std::filesystem::path path, mode_t mode, std::chrono::milliseconds timeout)
     : path_(std::move(path)) {
   try {
-    if (!acquire(file_.emplace(path_, O_RDWR | O_CREAT | O_NOFOLLOW, mode), patience)) file_.reset();
+    if (!acquire(file_.emplace(path_, O_RDWR | O_CREAT | O_NOFOLLOW, mode), timeout)) file_.reset();
   } catch (const std::system_error&) {
     file_.reset();
   }

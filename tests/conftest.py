@@ -1,4 +1,5 @@
 import os
+import random
 import signal
 import tempfile
 from pathlib import Path
@@ -8,6 +9,7 @@ import torch
 
 import sgl_kernel  # noqa: F401  (registers the operators)
 from support import simulator
+from support.devices import posing_as
 from support.targets import skip_if_too_new
 
 MARKERS = {
@@ -15,12 +17,14 @@ MARKERS = {
     "gpu": "needs streams, graphs or concurrency, so is run on a GPU only",
     "simulator": "needs the simulator's hooks, so is not run on a GPU",
     "beyond": "required here, though upstream's sgl_kernel fails it",
+    "family": "is of the operator family named, though its file's name does not say so",
     "whole_run": "judges what the other tests launched, so is run last, and only with --whole-run",
 }
 
 
 def pytest_addoption(parser):
     parser.addoption("--device", default="cpu", help="where tensors live: cpu for the simulator, or cuda")
+    parser.addoption("--family", action="append", help="only the tests of this operator family")
     parser.addoption("--whole-run", action="store_true", help="fail unless every variant gets launched")
     parser.addoption("--every-model", action="store_true", help="run SGLang on all models, not only on one")
 
@@ -38,14 +42,24 @@ def pytest_configure(config):
         os.environ["SGLK_SIM_LAUNCH_LOG"] = str(Path(folder.name, "launches"))
 
 
+def families_of(item):
+    """Its file is tests/FAMILY/*, or is named test_FAMILY.py or test_FAMILY_*.py, or it is marked."""
+    marked = {marker.args[0] for marker in item.iter_markers("family")}
+    return marked or {item.path.parent.name, item.path.stem.split("_")[1]}
+
+
 def pytest_collection_modifyitems(config, items):
     unwanted = {"big", "gpu"} if config.getoption("--device") == "cpu" else {"simulator"}
     if not config.getoption("--whole-run"):
         unwanted.add("whole_run")
+    families = config.getoption("--family")
     markers = {item: {marker.name for marker in item.iter_markers()} for item in items}
-    config.hook.pytest_deselected(items=[item for item in items if markers[item] & unwanted])
-    wanted = [item for item in items if not markers[item] & unwanted]
-    items[:] = sorted(wanted, key=lambda item: "whole_run" in markers[item])
+
+    def is_wanted(item):
+        return not markers[item] & unwanted and (not families or families_of(item) & set(families))
+
+    config.hook.pytest_deselected(items=[item for item in items if not is_wanted(item)])
+    items[:] = sorted(filter(is_wanted, items), key=lambda item: "whole_run" in markers[item])
 
 
 @pytest.fixture
@@ -74,6 +88,13 @@ def seed(request, device):
     if device.type == "cpu":
         simulator.set_seed(request.param)
     return request.param
+
+
+@pytest.fixture
+def rng(device, seed):
+    """A GPU of one compute unit takes the layouts of a large batch."""
+    with posing_as(device, compute_units=1 if seed == 1 else None):
+        yield random.Random(seed)
 
 
 @pytest.fixture

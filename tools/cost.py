@@ -17,7 +17,7 @@ import torch
 import sgl_kernel  # noqa: F401  (registers the operators)
 from sglk._cases import FAMILY_NAMES, family
 from sglk._cases._case import Call, Case, Shape
-from sglk._loader import runtime
+from sglk._core.loader import runtime
 
 # As in tools/simulator/hooks.h.
 SIZES = ("workgroups", "waves", "workgroups_per_cu")

@@ -15,7 +15,7 @@ _PACKAGES = ("libhiprtc7", "libhiprtc-builtins7", "libamd-comgr3", "libamd-comgr
 _BRIDGE = "libnewer_libc.so"
 _BRIDGE_SOURCE = """
 #include <cstdlib>
-#include <iostream>  // initialises the streams, as the newer library would
+#include <iostream>  // initializes the streams, as the newer library would
 extern "C" long __isoc23_strtol(const char* text, char** end, int base) { return strtol(text, end, base); }
 extern "C" unsigned long __isoc23_strtoul(const char* text, char** end, int base) {
   return strtoul(text, end, base);

@@ -5,7 +5,7 @@ import re
 import struct
 from itertools import pairwise
 
-from sglk._loader import runtime
+from sglk._core.loader import runtime
 
 _READ = ctypes.CFUNCTYPE(ctypes.c_uint64, ctypes.c_uint64, ctypes.c_void_p, ctypes.c_uint64, ctypes.c_void_p)
 _PRINT = ctypes.CFUNCTYPE(None, ctypes.c_char_p, ctypes.c_void_p)

@@ -13,8 +13,8 @@ from pathlib import Path
 
 from tools.disassembly import disassemble
 
-from sglk._loader import runtime
-from sglk._metadata import read_metadata
+from sglk._core.loader import runtime
+from sglk._core.metadata import read_metadata
 
 ROOT = Path(__file__).parents[1]
 
@@ -95,9 +95,10 @@ def main() -> None:
     if options.show == "cost":
         return print_costs(options.variant, options.arch)
 
-    variants = [each for each in runtime.catalogue() if fnmatch.fnmatch(each.name, options.variant)]
+    catalogue = runtime.catalogue(options.arch)
+    variants = [each for each in catalogue if fnmatch.fnmatch(each.name, options.variant)]
     if not variants:
-        kernels = sorted({name.partition(".")[0] + ".*" for name in runtime.variant_names()})
+        kernels = sorted({each.name.partition(".")[0] + ".*" for each in catalogue})
         parser.error(f"no variant matches {options.variant!r}; try one of {', '.join(kernels)}")
     try:
         for variant in variants:

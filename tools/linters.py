@@ -25,7 +25,7 @@ _DEVICE_OPTIONS = (
 )
 
 
-# LDS variables are static, and never initialised.
+# LDS variables are static, and never initialized.
 _NOT_FOR_LDS = "--checks=-bugprone-dynamic-static-initializers"
 
 

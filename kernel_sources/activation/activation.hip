@@ -49,7 +49,7 @@ SGLK_DEVICE void activate_unaligned(const ActivationArgs& args, T* out_row, i64 
   }
 }
 
-template <class T, Activation kActivation, bool kPacked>
+template <class T, Activation kActivation, bool kAligned>
 SGLK_DEVICE void activate(const ActivationArgs& args) {
   constexpr int kSize = Pack<T>::kSize;
   const RowGroup<> group(args.grid);
@@ -57,7 +57,7 @@ SGLK_DEVICE void activate(const ActivationArgs& args) {
   const u32 row = group.row, column = group.lane * kSize;
   T* out_row = static_cast<T*>(args.out) + row * args.out_stride;
 
-  if constexpr (kPacked) {
+  if constexpr (kAligned) {
     const T* gate = static_cast<const T*>(args.input) + row * args.input_stride + column;
     const Pack<T> gates = load_pack<kSize>(gate);
     const Pack<T> values = is_gated(kActivation) ? load_pack<kSize>(gate + args.value_offset) : gates;

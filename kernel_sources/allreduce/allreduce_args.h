@@ -16,8 +16,8 @@ constexpr int kAllReduceThreads = 256;
 // A chunk is one pack for each thread of a workgroup.
 constexpr int kChunkBytes = kAllReduceThreads * kPackBytes;
 
-// A quantised chunk has codes of a few bits for its 16-bit values, and then a 16-bit step for each group.
-constexpr int kUnquantised = 0;
+// A quantized chunk has codes of a few bits for its 16-bit values, and then a 16-bit step for each group.
+constexpr int kUnquantized = 0;
 constexpr int kGroupThreads = 4;
 
 constexpr int chunk_code_bytes(int code_bits) {
@@ -25,7 +25,7 @@ constexpr int chunk_code_bytes(int code_bits) {
 }
 
 constexpr int chunk_wire_bytes(int code_bits) {
-  if (code_bits == kUnquantised) return kChunkBytes;
+  if (code_bits == kUnquantized) return kChunkBytes;
   return chunk_code_bytes(code_bits) + kAllReduceThreads / kGroupThreads * 2;
 }
 

@@ -9,7 +9,7 @@ namespace sglk {
 template <class T>
 struct ExactCodec {
   using Wire = Pack<T>;
-  static constexpr int kChunkWireBytes = chunk_wire_bytes(kUnquantised);
+  static constexpr int kChunkWireBytes = chunk_wire_bytes(kUnquantized);
 
   static SGLK_DEVICE Wire encode_input(const Pack<T>& input) { return input; }
   static SGLK_DEVICE Wire encode_sums(const Sums<T>& sums, const Message<T>& message) {
@@ -29,7 +29,7 @@ struct ExactCodec {
 // extreme the code 0: that side of zero has one code more than the other. Steps are bfloat16 and arithmetic
 // is float32 for either dtype, so precision is the same at every scale.
 template <class T, int kBits>
-class QuantisedCodec {
+class QuantizedCodec {
  public:
   static constexpr int kChunkWireBytes = chunk_wire_bytes(kBits);
 

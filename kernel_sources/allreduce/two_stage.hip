@@ -122,7 +122,7 @@ class TwoStage {
         });
   }
 
-  // A rank's own term never goes through a mailbox, and so is never quantised.
+  // A rank's own term never goes through a mailbox, and so is never quantized.
   SGLK_DEVICE Sums<T> sum(u32 chunk, u32 mailbox_offset) const {
     if constexpr (kExact) {
       const i64 offset = message_.readable_offset(chunk);
@@ -180,10 +180,10 @@ class TwoStage {
 template <class T, int kCodeBits>
 SGLK_DEVICE void all_reduce_two_stage(const AllReduceArgs& args) {
   SGLK_SHARED TwoStageLds lds;
-  if constexpr (kCodeBits == kUnquantised) {
+  if constexpr (kCodeBits == kUnquantized) {
     TwoStage<T, ExactCodec<T>>(args, lds).run();
   } else {
-    TwoStage<T, QuantisedCodec<T, kCodeBits>>(args, lds).run();
+    TwoStage<T, QuantizedCodec<T, kCodeBits>>(args, lds).run();
   }
 }
 

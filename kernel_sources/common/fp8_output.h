@@ -1,4 +1,4 @@
-// What the host tells a kernel that quantises rows to FP8.
+// What the host tells a kernel that quantizes rows to FP8.
 #pragma once
 
 #include "kernel_sources/common/fp8_encoding.h"

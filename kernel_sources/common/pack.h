@@ -149,20 +149,20 @@ SGLK_DEVICE float widen(BF16 x) {
 
 template <class T, int kCount>
 SGLK_DEVICE Floats<kCount> widen(const Pack<T, kCount>& pack) {
-  Floats<kCount> wide;
+  Floats<kCount> floats;
   if constexpr (sizeof(T) == 2 && kCount % 2 == 0) {
     // By words, so that the halves are never held in registers of their own.
     const auto pairs = bit_cast<Pack<u32, kCount / 2>>(pack);
 #pragma unroll
     for (int i = 0; i < kCount / 2; ++i) {
-      wide[2 * i] = widen(T{static_cast<u16>(pairs[i])});
-      wide[2 * i + 1] = widen(T{static_cast<u16>(pairs[i] >> 16)});
+      floats[2 * i] = widen(T{static_cast<u16>(pairs[i])});
+      floats[2 * i + 1] = widen(T{static_cast<u16>(pairs[i] >> 16)});
     }
   } else {
 #pragma unroll
-    for (int i = 0; i < kCount; ++i) wide[i] = widen(pack[i]);
+    for (int i = 0; i < kCount; ++i) floats[i] = widen(pack[i]);
   }
-  return wide;
+  return floats;
 }
 
 template <class T>
@@ -180,16 +180,16 @@ SGLK_DEVICE T narrow(float x) {
 }
 
 template <class T, int kCount>
-SGLK_DEVICE Pack<T, kCount> narrow(const Floats<kCount>& wide) {
+SGLK_DEVICE Pack<T, kCount> narrow(const Floats<kCount>& floats) {
   if constexpr (sizeof(T) == 2 && kCount % 2 == 0) {
     Pack<u32, kCount / 2> pairs;
 #pragma unroll
-    for (int i = 0; i < kCount / 2; ++i) pairs[i] = narrow_pair<T>(wide[2 * i], wide[2 * i + 1]);
+    for (int i = 0; i < kCount / 2; ++i) pairs[i] = narrow_pair<T>(floats[2 * i], floats[2 * i + 1]);
     return bit_cast<Pack<T, kCount>>(pairs);
   } else {
     Pack<T, kCount> pack;
 #pragma unroll
-    for (int i = 0; i < kCount; ++i) pack[i] = narrow<T>(wide[i]);
+    for (int i = 0; i < kCount; ++i) pack[i] = narrow<T>(floats[i]);
     return pack;
   }
 }
@@ -204,14 +204,14 @@ SGLK_DEVICE u32 rounded_from_bf16s(float x) {
 
 // `narrow`, for results of arithmetic on values of type `From` alone.
 template <class T, class From, int kCount>
-SGLK_DEVICE Pack<T, kCount> narrow_results_of(const Floats<kCount>& wide) {
+SGLK_DEVICE Pack<T, kCount> narrow_results_of(const Floats<kCount>& floats) {
   if constexpr (kIsSame<T, BF16> && kIsSame<From, BF16> && !kHasBf16Conversion && kCount % 2 == 0) {
     const auto round = [](const Floats<2>& pair) {
       return high_halves(rounded_from_bf16s(pair[0]), rounded_from_bf16s(pair[1]));
     };
-    return bit_cast<Pack<T, kCount>>(map(round, split<kCount / 2>(wide)));
+    return bit_cast<Pack<T, kCount>>(map(round, split<kCount / 2>(floats)));
   } else {
-    return narrow<T>(wide);
+    return narrow<T>(floats);
   }
 }
 

@@ -15,23 +15,23 @@ namespace sglk {
 
 // A 16-bit element in a register of its own. Packing two would wait for their loads.
 template <class T>
-struct Unpacked {
+struct LooseHalf {
   u32 bits;
 };
 
 template <class T>
-SGLK_DEVICE float widen(Unpacked<T> x) {
+SGLK_DEVICE float widen(LooseHalf<T> x) {
   return widen(T{static_cast<u16>(x.bits)});
 }
 
 // Elements kept as 32-bit words. Given 16-bit ones, the compiler unpacks each load before it issues the next.
 template <class T, int kCount>
-struct Packed {
+struct AsWords {
   Pack<u32, kCount * sizeof(T) / sizeof(u32)> words;
 };
 
 template <class T, int kCount>
-SGLK_DEVICE Floats<kCount> widen(const Packed<T, kCount>& x) {
+SGLK_DEVICE Floats<kCount> widen(const AsWords<T, kCount>& x) {
   return widen(bit_cast<Pack<T, kCount>>(x));
 }
 
@@ -48,7 +48,7 @@ class RowTile {
   using Values = Floats<kSize>;
   template <class T>
   using Loaded =
-      Conditional<kAligned, Packed<T, kSize>, Pack<Conditional<sizeof(T) == 2, Unpacked<T>, T>, kSize>>;
+      Conditional<kAligned, AsWords<T, kSize>, Pack<Conditional<sizeof(T) == 2, LooseHalf<T>, T>, kSize>>;
 
   SGLK_DEVICE RowTile(const Group& group, u32 width) : group_(group), width_(width) {}
 
@@ -139,7 +139,7 @@ class RowTile {
   template <class T>
   static SGLK_DEVICE auto load_element(const T* address) {
     if constexpr (sizeof(T) == 2)
-      return Unpacked<T>{sglk::load(address).bits};
+      return LooseHalf<T>{sglk::load(address).bits};
     else
       return sglk::load(address);
   }

@@ -70,11 +70,11 @@ SGLK_DEVICE void dsv4_indexer(const IndexerArgs& args) {
                                   transformed_within_run(rotation(widen(to_rotate))), group.lane);
   transform_across_lanes<2, kLanes>(y, group.lane);
 
-  constexpr float kNormaliser = 0.0883883476F;  // 1 / sqrt(128), folded into the scale
-  const float largest = maximum(max_abs<kLanes>(y) * kNormaliser, kMinMagnitude);
+  constexpr float kNormalizer = 0.0883883476F;  // 1 / sqrt(128), folded into the scale
+  const float largest = maximum(max_abs<kLanes>(y) * kNormalizer, kMinMagnitude);
   // The maximum ignores NaN. The transform has spread any NaN or infinity to y[0], which makes the scale NaN.
   const float scale = fma(y[0], 0.0F, largest * (1.0F / fp8_limit(kFormat)));
-  const auto codes = fp8_in_range<kFormat>(y * (kNormaliser * fast_reciprocal(scale)));
+  const auto codes = fp8_in_range<kFormat>(y * (kNormalizer * fast_reciprocal(scale)));
   store_pack(args.codes + head_start + group.lane % 2 * kHalf + group.lane / 2 * codes.kSize, codes);
   store(args.scaled_weight + group.row, widen(weight) * args.weight_scale * scale);
 }

@@ -18,7 +18,7 @@ SGLK_DEVICE Pack<u32> blend(Pack<u32> words, u32 forbidden, u32 minus_infinity) 
   return words;
 }
 
-// A row, as whole packs from `first_packed` to `end_packed`, and a few loose tokens on either side.
+// A row, as whole packs from `first_whole` to `end_whole`, and a few loose tokens on either side.
 template <class Bits>
 struct MaskedRow {
   static constexpr u32 kPackTokens = kPackBytes / sizeof(Bits);
@@ -26,13 +26,13 @@ struct MaskedRow {
   SGLK_DEVICE MaskedRow(const TokenMaskArgs& args, u32 row)
       : logits(static_cast<Bits*>(args.logits) + row * args.logits_stride),
         mask(args.mask + row * args.mask_stride),
-        first_packed(minimum<u32>(-reinterpret_cast<u64>(logits) % kPackBytes / sizeof(Bits), args.tokens)),
-        end_packed(args.tokens - (args.tokens - first_packed) % kPackTokens) {}
+        first_whole(minimum<u32>(-reinterpret_cast<u64>(logits) % kPackBytes / sizeof(Bits), args.tokens)),
+        end_whole(args.tokens - (args.tokens - first_whole) % kPackTokens) {}
 
   Bits* logits;
   const u32* mask;
-  u32 first_packed;
-  u32 end_packed;
+  u32 first_whole;
+  u32 end_whole;
 };
 
 template <class Bits>
@@ -40,10 +40,8 @@ SGLK_DEVICE void mask_packs(const MaskedRow<Bits>& row, u32 first_pack, u32 minu
   constexpr u32 kTokens = MaskedRow<Bits>::kPackTokens, kAll = (1U << kTokens) - 1;
   constexpr u32 kMaxSingleStores = 3;
   constexpr int kPacks = kTokenMaskPacksPerThread;
-  const auto wanted = [&](int i) {
-    return row.first_packed + (first_pack + i * kTokenMaskThreads) * kTokens;
-  };
-  const auto token = [&](int i) { return minimum(wanted(i), row.end_packed - kTokens); };
+  const auto wanted = [&](int i) { return row.first_whole + (first_pack + i * kTokenMaskThreads) * kTokens; };
+  const auto token = [&](int i) { return minimum(wanted(i), row.end_whole - kTokens); };
   const auto pack_at = [&](int i) { return reinterpret_cast<Pack<u32>*>(row.logits + token(i)); };
 
   u64 words[kPacks];
@@ -57,7 +55,7 @@ SGLK_DEVICE void mask_packs(const MaskedRow<Bits>& row, u32 first_pack, u32 minu
 #pragma unroll
   for (int i = 0; i < kPacks; ++i) {
     forbidden[i] =
-        ~static_cast<u32>(words[i] >> token(i) % 32) & opaque(wanted(i) < row.end_packed ? kAll : 0);
+        ~static_cast<u32>(words[i] >> token(i) % 32) & opaque(wanted(i) < row.end_whole ? kAll : 0);
     most_in_a_pack = maximum<u32>(most_in_a_pack, popcount(forbidden[i]));
   }
 
@@ -93,11 +91,11 @@ SGLK_DEVICE void mask_tokens(const TokenMaskArgs& args) {
   const MaskedRow<Bits> row(args, index);
 
   const u32 block = block_index() % args.blocks_per_row, thread = thread_index();
-  if (row.end_packed > row.first_packed) {
+  if (row.end_whole > row.first_whole) {
     const u32 first_pack = block * (kTokenMaskPacksPerThread * kTokenMaskThreads) + thread;
     mask_packs<Bits>(row, first_pack, args.minus_infinity);
   }
-  const u32 loose = thread < row.first_packed ? thread : thread - row.first_packed + row.end_packed;
+  const u32 loose = thread < row.first_whole ? thread : thread - row.first_whole + row.end_whole;
   if (block == 0 && loose < args.tokens && (load(row.mask + loose / 32) >> loose % 32 & 1) == 0) {
     store(row.logits + loose, static_cast<Bits>(args.minus_infinity));
   }

@@ -22,7 +22,7 @@ struct Pairs {
   u32 buckets;
 };
 
-// For ids that are not packed.
+// For ids that are not aligned.
 struct IdStrides {
   i64 row;
   i64 column;
@@ -49,9 +49,10 @@ struct AlignArgs {
   IdStrides strides;
 };
 
-constexpr int kWideScanBucketsPerThread = 16, kWideScanRound = kWideScanBucketsPerThread * kAlignThreads;
+constexpr int kGlobalScanBucketsPerThread = 16,
+              kGlobalScanRound = kGlobalScanBucketsPerThread * kAlignThreads;
 
-struct AlignWideArgs {
+struct AlignGlobalArgs {
   Pairs pairs;
   Blocks blocks;
   u32* bucket_words;

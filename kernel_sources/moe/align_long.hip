@@ -5,12 +5,12 @@
 
 namespace sglk {
 
-template <class Id, bool kPacked>
+template <class Id, bool kAligned>
 SGLK_DEVICE void count_shares(const AlignArgs& args) {
   SGLK_SHARED u32 counts[kMaxBuckets + 1];
   const u32 share = block_index(), buckets = args.pairs.buckets;
-  PairCounter<Id, kPacked> counter(args, share * args.share,
-                                   minimum((share + 1) * args.share, args.pairs.count));
+  PairCounter<Id, kAligned> counter(args, share * args.share,
+                                    minimum((share + 1) * args.share, args.pairs.count));
 #pragma unroll 1
   for (u32 bucket = thread_index(); bucket <= buckets; bucket += kAlignThreads) counts[bucket] = 0;
   block_barrier();
@@ -55,7 +55,7 @@ SGLK_DEVICE BucketCounts<kOwned> sum_share_counts(const AlignArgs& args) {
     for (int i = 0; i < kInFlight * kOwned; ++i) shares[i] = load_run(first + i / kOwned, i % kOwned);
 #pragma unroll
     for (int i = 0; i < kInFlight * kOwned; ++i) {
-      // Mask, don't branch: the compiler would sink the load into a branch, and the loads would serialise.
+      // Mask, don't branch: the compiler would sink the load into a branch, and the loads would serialize.
       const u32 run = first + i / kOwned, exists = opaque(run < runs ? ~0U : 0U);
       const u32 sum = (shares[i][0] + shares[i][1] + shares[i][2] + shares[i][3]) & exists;
       counts.all[i % kOwned] += sum;
@@ -85,12 +85,12 @@ SGLK_DEVICE u32 run_start_in_tile(int run) {
   return (run * kAlignThreads + thread_index()) * kAlignRun;
 }
 
-template <class Id, bool kPacked>
+template <class Id, bool kAligned>
 SGLK_DEVICE TileIds<Id> load_tile(const AlignArgs& args, u32 start, u32 end) {
   TileIds<Id> ids;
 #pragma unroll
   for (int run = 0; run < kTileRuns; ++run) {
-    ids.runs[run] = load_ids<Id, kPacked>(args, start + run_start_in_tile(run), end);
+    ids.runs[run] = load_ids<Id, kAligned>(args, start + run_start_in_tile(run), end);
   }
   return ids;
 }
@@ -169,12 +169,12 @@ SGLK_DEVICE void write_tile(const AlignArgs& args, u32 start, u32 kept, const Ti
   }
 }
 
-template <class Id, bool kPacked, int kOwned>
+template <class Id, bool kAligned, int kOwned>
 SGLK_DEVICE void place_shares(const AlignArgs& args) {
   SGLK_SHARED TileStorage<kOwned> lds;
   u32 start = minimum(block_index(), args.placers) * args.share;
   const u32 end = minimum(start + args.share, args.pairs.count);
-  TileIds<Id> ids = load_tile<Id, kPacked>(args, start, end);
+  TileIds<Id> ids = load_tile<Id, kAligned>(args, start, end);
   lds.counts.clear_own();
   const BucketCounts<kOwned> counts = sum_share_counts<kOwned>(args);
   const Layout<kOwned> layout = lay_out_blocks(args, counts.all, lds.scan);
@@ -194,7 +194,7 @@ SGLK_DEVICE void place_shares(const AlignArgs& args) {
   for (; start < end; start += kTilePairs) {
     const u32 kept = sort_tile(args.pairs, ids, free_slots, lds);
     const bool has_more = start + kTilePairs < end;
-    if (has_more) ids = load_tile<Id, kPacked>(args, start + kTilePairs, end);
+    if (has_more) ids = load_tile<Id, kAligned>(args, start + kTilePairs, end);
     write_tile(args, start, kept, lds);
     if (has_more) block_barrier();
   }

@@ -5,16 +5,16 @@
 
 namespace sglk {
 
-template <class Id, bool kPacked, int kOwned>
+template <class Id, bool kAligned, int kOwned>
 SGLK_DEVICE void align_short(const AlignArgs& args) {
   SGLK_SHARED struct {
     BucketTable<kOwned> before, after;  // counts, on either side of the share's start
     ScanStorage scan;
   } lds;
   const Pairs& pairs = args.pairs;
-  PairCounter<Id, kPacked> counter(args, 0, pairs.count);
+  PairCounter<Id, kAligned> counter(args, 0, pairs.count);
   const u32 share_start = block_index() * args.share, pair = share_start + thread_index();
-  const Id id = load_id<Id, kPacked>(args, pair, minimum(share_start + args.share, pairs.count));
+  const Id id = load_id<Id, kAligned>(args, pair, minimum(share_start + args.share, pairs.count));
 
   lds.before.clear_own();
   lds.after.clear_own();

@@ -5,13 +5,13 @@
 
 namespace sglk {
 
-template <class Id, bool kPacked>
+template <class Id, bool kAligned>
 SGLK_DEVICE void align_wave(const AlignWaveArgs& args) {
   constexpr int kBucketBits = 12;
   static_assert(kMaxBuckets < 1 << kBucketBits);
   const Blocks& blocks = args.blocks;
   const u32 pair = lane_index();
-  const Id id = load_id<Id, kPacked>(args, pair, args.pairs.count);
+  const Id id = load_id<Id, kAligned>(args, pair, args.pairs.count);
 
   // The padding goes first, while the ids are on their way, and pairs then overwrite some of it.
   const u32 slice_start = block_index() * args.slots_per_wave;

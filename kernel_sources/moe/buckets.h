@@ -18,17 +18,17 @@ SGLK_DEVICE u32 bucket_of(i64 id, const Pairs& pairs) {
   return static_cast<u32>(minimum(static_cast<u64>(id) - pairs.first_id, u64{pairs.buckets}));
 }
 
-template <class Id, bool kPacked, class Args>
+template <class Id, bool kAligned, class Args>
 SGLK_DEVICE Id load_id(const Args& args, u32 pair, u32 end) {
   const IdStrides& strides = args.strides;
   const i64 offset =
-      kPacked ? pair : pair / strides.columns * strides.row + pair % strides.columns * strides.column;
+      kAligned ? pair : pair / strides.columns * strides.row + pair % strides.columns * strides.column;
   return pair < end ? load(static_cast<const Id*>(args.pairs.ids) + offset) : kNoId;
 }
 
-template <class Id, bool kPacked>
+template <class Id, bool kAligned>
 SGLK_DEVICE Pack<Id, kAlignRun> load_ids(const AlignArgs& args, u32 first, u32 end) {
-  if (kPacked && first + kAlignRun <= end) {
+  if (kAligned && first + kAlignRun <= end) {
     constexpr int kPerPack = Pack<Id>::kSize;
     Pack<Id> packs[kAlignRun / kPerPack];
 #pragma unroll
@@ -39,19 +39,19 @@ SGLK_DEVICE Pack<Id, kAlignRun> load_ids(const AlignArgs& args, u32 first, u32 e
   }
   Pack<Id, kAlignRun> ids;
 #pragma unroll
-  for (int i = 0; i < kAlignRun; ++i) ids[i] = load_id<Id, kPacked>(args, first + i, end);
+  for (int i = 0; i < kAlignRun; ++i) ids[i] = load_id<Id, kAligned>(args, first + i, end);
   return ids;
 }
 
 // A workgroup's pass over a range of pairs. Making it starts the first load, so other work can hide the wait.
-template <class Id, bool kPacked>
+template <class Id, bool kAligned>
 class PairCounter {
  public:
   SGLK_DEVICE PairCounter(const AlignArgs& args, u32 start, u32 end)
       : args_(args),
         next_(start + thread_index() * kAlignRun),
         end_(end),
-        ids_(load_ids<Id, kPacked>(args, next_, end)) {}
+        ids_(load_ids<Id, kAligned>(args, next_, end)) {}
 
   // Adds the pairs before `split` to one histogram in LDS, and the rest to another.
   SGLK_DEVICE void count(u32 split, u32* before, u32* after) {
@@ -62,7 +62,7 @@ class PairCounter {
 #pragma unroll
       for (int i = 0; i < kAlignRun; ++i) buckets[i] = bucket_of(ids_[i], args_.pairs);
       next_ += kAlignThreads * kAlignRun;
-      if (next_ < end_) ids_ = load_ids<Id, kPacked>(args_, next_, end_);
+      if (next_ < end_) ids_ = load_ids<Id, kAligned>(args_, next_, end_);
 #pragma unroll
       for (int i = 0; i < kAlignRun; ++i) atomic_add<Scope::kBlock>(counts + buckets[i], 1U);
     }

@@ -16,7 +16,7 @@ SGLK_DEVICE float weight_of(const GateArgs& args, const Row<T>& row, u32 expert,
   return fast_exp(score - highest);
 }
 
-// `source` lists the experts as `Ranking` does. `row_sum` counts only for a softmax that is not renormalised.
+// `source` lists the experts as `Ranking` does. `row_sum` counts only for a softmax that is not renormalized.
 template <class Layout, class T, class Source>
 SGLK_DEVICE void write_choices(const GateArgs& args, u32 row_index, Source& source, float row_sum,
                                bool writes) {

@@ -38,7 +38,7 @@ struct GateArgs {
   u32 choices;
   float cap;  // or zero
   Gate gate;
-  bool packed;
+  bool aligned;
   bool renormalize;
   bool ranks_halves;  // the logits have 16 bits, and nothing but their order is needed of the whole row
   float* weights;

@@ -10,7 +10,7 @@ SGLK_DEVICE float without_nan(float x) {
 }
 
 // The hardware flushes subnormals to zero. Scaled by this, every sigmoid that a float can hold is clear of
-// them, so that tiny weights still renormalise to the right shares.
+// them, so that tiny weights still renormalize to the right shares.
 constexpr float kSigmoidScale = 0x1p60F;
 
 SGLK_DEVICE float scaled_sigmoid(float x) {

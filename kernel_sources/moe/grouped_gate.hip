@@ -112,8 +112,8 @@ SGLK_DEVICE void choose_from_groups(const GroupedGateArgs& args) {
   const GroupShare share{group * args.group_size, minimum(group + 1, args.groups) * args.group_size, in_group,
                          1U << args.log2_group_lanes};
   auto [scores, tags] =
-      args.packed ? load_experts<Layout, gate_pack_size(kSlots, sizeof(T))>(logits, args.bias, share)
-                  : load_experts<Layout, 1>(logits, args.bias, share);
+      args.aligned ? load_experts<Layout, gate_pack_size(kSlots, sizeof(T))>(logits, args.bias, share)
+                   : load_experts<Layout, 1>(logits, args.bias, share);
   if (args.groups > 1)
     scores = select(is_in_a_kept_group(args, scores, row.lane), scores, splat<kSlots>(-infinity()));
 

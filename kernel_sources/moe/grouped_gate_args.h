@@ -15,7 +15,7 @@ struct GroupedGateArgs {
   u32 kept_groups;
   u32 group_size;
   u32 log2_group_lanes;
-  bool packed;
+  bool aligned;
   bool renormalize;
   u32 choices;  // routed
   u32 columns;  // and shared

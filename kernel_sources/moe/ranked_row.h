@@ -12,15 +12,15 @@ struct RankedRow {
   using Order = Conditional<kIsShort, ShortRanking<Layout>, Ranking<Layout>>;
 
   Order ranking;
-  // For a softmax that is not renormalised: the highest score, and the sum of exp(score - highest).
+  // For a softmax that is not renormalized: the highest score, and the sum of exp(score - highest).
   float highest;
   float sum;
 };
 
 template <class Layout, class T>
 SGLK_DEVICE RankedRow<Layout> rank_row(const GateArgs& args, const Row<T>& row) {
-  const auto part = args.packed ? load_row_part<Layout, gate_pack_size(Layout::kSlots, sizeof(T))>(row)
-                                : load_row_part<Layout, 1>(row);
+  const auto part = args.aligned ? load_row_part<Layout, gate_pack_size(Layout::kSlots, sizeof(T))>(row)
+                                 : load_row_part<Layout, 1>(row);
   using Ranked = RankedRow<Layout>;
   Ranked ranked{typename Ranked::Order(part.tags), 0.0F, 0.0F};
   if constexpr (sizeof(T) == 2 && !Ranked::kIsShort) {

@@ -1,4 +1,4 @@
-// The norm, quantised to FP8 with a static scale, one for the row, or one for each 128 columns.
+// The norm, quantized to FP8 with a static scale, one for the row, or one for each 128 columns.
 //
 // The norm is s * weight times a factor that the whole row shares. So its maxima come from s * weight, while
 // the squares are being summed, and the workgroup needs only one barrier.

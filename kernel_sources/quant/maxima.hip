@@ -1,5 +1,5 @@
 // The largest finite magnitude in each workgroup's share of a tensor. It reads from the end to the start, so
-// that the launch which then quantises the tensor finds the start still in the cache.
+// that the launch which then quantizes the tensor finds the start still in the cache.
 #include "kernel_sources/common/quantize.h"
 #include "kernel_sources/common/row.h"
 #include "kernel_sources/quant/largest_magnitude.h"
@@ -7,9 +7,9 @@
 
 namespace sglk {
 
-template <class T, bool kPacked>
+template <class T, bool kAligned>
 SGLK_DEVICE void partial_maxima(const MaximaArgs& args) {
-  constexpr int kItem = kPacked ? Pack<T>::kSize : 1, kInFlight = kPacked ? 4 : 16;
+  constexpr int kItem = kAligned ? Pack<T>::kSize : 1, kInFlight = kAligned ? 4 : 16;
   SGLK_SHARED WaveResults<u32, kMaximaThreads> lds;
   const u32 thread = block_index() * kMaximaThreads + thread_index(), items = args.items.value();
   u32 row = thread / args.items, item = thread % args.items;  // counted from the end

@@ -1,4 +1,4 @@
-// Quantises rows to FP8: of the input itself or, if kGated, of silu(gate) * value. A row that fits in
+// Quantizes rows to FP8: of the input itself or, if kGated, of silu(gate) * value. A row that fits in
 // registers is read once.
 #include "kernel_sources/common/quantize.h"
 #include "kernel_sources/common/row_tile.h"

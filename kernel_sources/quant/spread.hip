@@ -1,4 +1,4 @@
-// Quantises a few aligned rows to FP8, each with several workgroups. They cannot wait for one another, so
+// Quantizes a few aligned rows to FP8, each with several workgroups. They cannot wait for one another, so
 // each finds the whole row's maximum for itself, which is cheap, and then converts one run for each of its
 // lanes. A small tensor with one scale is such a row.
 #include "kernel_sources/common/quantize.h"

@@ -1,4 +1,4 @@
-// Normalises and rotates the heads of the query and the key in place, and stores the key and the value in the
+// Normalizes and rotates the heads of the query and the key in place, and stores the key and the value in the
 // KV cache. Each step is optional. A lane holds two runs of a head: one from either half of the rotated
 // columns, so that it has both members of its pairs, or else two that are not rotated. With many tokens it
 // holds those of kHeads heads, which share the angles and the weights.

@@ -10,11 +10,11 @@
 namespace sglk::sampling {
 
 // A weight and a count in one word, so that one addition serves both.
-struct Load {
+struct Tally {
   static constexpr u32 kCountBits = 12;
   static_assert(kMaxCandidates < 1 << (kCountBits - 1), "weights take 41 bits");
 
-  static SGLK_DEVICE Load of_one(u64 weight) { return {weight << kCountBits | 1}; }
+  static SGLK_DEVICE Tally of_one(u64 weight) { return {weight << kCountBits | 1}; }
   SGLK_DEVICE u32 count() const { return bits % (1 << kCountBits); }
   SGLK_DEVICE u64 weight() const { return bits >> kCountBits; }
 
@@ -23,7 +23,7 @@ struct Load {
 
 struct alignas(kPackBytes) Candidate {
   u64 rank;  // 0 for none
-  Load load;
+  Tally tally;
 };
 
 // Thread t holds entries t, t + kThreads and so on.
@@ -53,7 +53,7 @@ SGLK_DEVICE HeldCandidates hold_candidates(u32 size, const Weights& weights, Ran
   }
 #pragma unroll
   for (Candidate& each : held.items) {
-    if (each.rank) each.load = Load::of_one(fixed_point(weights(from_order_key(key_of(each.rank)))));
+    if (each.rank) each.tally = Tally::of_one(fixed_point(weights(from_order_key(key_of(each.rank)))));
   }
   return held;
 }
@@ -68,7 +68,7 @@ SGLK_DEVICE Cut last_kept(const HeldCandidates& held, u32 size, Limits limits, C
   constexpr u32 kPivots = 32, kPivotLanes = kThreads / kPivots, kNone = ~0U;
   struct Pivot {
     Candidate candidate;
-    Load before;
+    Tally before;
   };
   SGLK_SHARED Pivot pivots[kPivots];
   SGLK_SHARED u32 sizes[2];  // of alternate rounds
@@ -80,7 +80,7 @@ SGLK_DEVICE Cut last_kept(const HeldCandidates& held, u32 size, Limits limits, C
   block_barrier();
 
   u64 kept_rank = ~u64{0}, dropped_rank = 0;
-  Load kept{};
+  Tally kept{};
 #pragma unroll 1
   for (u32 round = 0; size > 0; round ^= 1) {
     const Candidate pivot = list[thread / kPivotLanes * size / kPivots];
@@ -88,7 +88,7 @@ SGLK_DEVICE Cut last_kept(const HeldCandidates& held, u32 size, Limits limits, C
 #pragma unroll 4
     for (u32 i = thread % kPivotLanes; i < size; i += kPivotLanes) {
       const Candidate other = list[i];
-      before += other.rank > pivot.rank ? other.load.bits : 0;
+      before += other.rank > pivot.rank ? other.tally.bits : 0;
     }
     before = wave_reduce<kPivotLanes>(before, Sum{});
     if (thread % kPivotLanes == 0) pivots[thread / kPivotLanes] = {pivot, {kept.bits + before}};
@@ -96,7 +96,7 @@ SGLK_DEVICE Cut last_kept(const HeldCandidates& held, u32 size, Limits limits, C
     block_barrier();
 
     // A pivot's place in the order is the count before it.
-    const Load ahead = pivots[thread % kPivots].before;
+    const Tally ahead = pivots[thread % kPivots].before;
     const bool is_kept = limits.admit(ahead.count(), ahead.weight());
     const u32 tag = (ahead.count() + 1) * kPivots + thread % kPivots;
     const u32 last = wave_reduce(is_kept ? tag : 0, Maximum{}),
@@ -104,7 +104,7 @@ SGLK_DEVICE Cut last_kept(const HeldCandidates& held, u32 size, Limits limits, C
     if (last != 0) {
       const Pivot chosen = pivots[last % kPivots];
       kept_rank = chosen.candidate.rank;
-      kept = {chosen.before.bits + chosen.candidate.load.bits};
+      kept = {chosen.before.bits + chosen.candidate.tally.bits};
     }
     if (size <= kPivots) break;
 
@@ -125,7 +125,7 @@ SGLK_DEVICE u64 weight_from_key(const HeldCandidates& held, u32 key) {
   SGLK_SHARED WaveResults<u64, kThreads> lds;
   u64 weight = 0;
 #pragma unroll
-  for (const Candidate& each : held.items) weight += key_of(each.rank) >= key ? each.load.weight() : 0;
+  for (const Candidate& each : held.items) weight += key_of(each.rank) >= key ? each.tally.weight() : 0;
   return block_reduce(weight, Sum{}, lds);
 }
 

@@ -59,7 +59,7 @@ SGLK_DEVICE void prepare_next_round(Workspace* work, const Bracket& bracket) {
   store_pack(&work->candidate_count, Pack<u32, 2>{});  // and `finished_parts`
 }
 
-// These two return the last token kept, with the weight kept within the band: for renormalising that of the
+// These two return the last token kept, with the weight kept within the band: for renormalizing that of the
 // row, ties included, and otherwise that of this thread's span.
 template <class Row, class Weights>
 SGLK_DEVICE Cut cut_in_list(const Row& row, const Weights& weights, u32 size, Limits limits,
@@ -70,14 +70,14 @@ SGLK_DEVICE Cut cut_in_list(const Row& row, const Weights& weights, u32 size, Li
   const HeldCandidates held =
       hold_candidates(size, weights, [&](u32 i) { return load(row.work->candidates + i); });
   const u64 rank = last_kept(held, size, limits, list).rank;
-  if (row.is_renormalised()) return {rank, weight_from_key(held, key_of(rank))};
+  if (row.is_renormalized()) return {rank, weight_from_key(held, key_of(rank))};
 
 #pragma unroll
   for (const Candidate& each : held.items) {
     if (each.rank < rank) continue;
     u32* const of_span = halves[token_of(each.rank) >> (row.args.log2_segment_tokens + kLog2SpanSegments)];
-    atomic_add<Scope::kBlock>(of_span, static_cast<u32>(each.load.weight() % (1 << kLowBits)));
-    atomic_add<Scope::kBlock>(of_span + 1, static_cast<u32>(each.load.weight() >> kLowBits));
+    atomic_add<Scope::kBlock>(of_span, static_cast<u32>(each.tally.weight() % (1 << kLowBits)));
+    atomic_add<Scope::kBlock>(of_span + 1, static_cast<u32>(each.tally.weight() >> kLowBits));
   }
   block_barrier();
   return {rank, halves[thread_index()][0] + (u64{halves[thread_index()][1]} << kLowBits)};
@@ -88,7 +88,7 @@ SGLK_DEVICE Cut cut_in_ties(const Row& row, const Weights& weights, const Scan& 
   SGLK_SHARED WaveResults<u32, kThreads> lds;
   const u32 key = scan.row.keys_within.low;
   const float weight = weights(from_order_key(key));
-  if (row.is_renormalised()) return {lowest_rank_of(key), fixed_point(weight * scan.row.count_within)};
+  if (row.is_renormalized()) return {lowest_rank_of(key), fixed_point(weight * scan.row.count_within)};
 
   const float fitting = divide(from_fixed_point(limits.weight), weight, fast_reciprocal(weight));
   const u32 kept =
@@ -148,10 +148,10 @@ SGLK_DEVICE void sample_dense_rows(const SamplingArgs& args) {
   } else if (scan.row.count_within > 0) {
     cut = cut_in_list(row, weights, scan.row.count_within, limits, lds.candidates);
   }
-  if (!row.is_renormalised()) {
+  if (!row.is_renormalized()) {
     draw_from_spans(row, weights, scan.span_weight_above + cut.weight, cut.rank, uniform_draw);
   } else if (thread_index() == 0) {
-    row.store_renormalisation(plan.largest, key_of(cut.rank), scan.weight_above + cut.weight);
+    row.store_renormalization(plan.largest, key_of(cut.rank), scan.weight_above + cut.weight);
   }
 }
 

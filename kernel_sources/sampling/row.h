@@ -106,7 +106,7 @@ class Row {
 
   SGLK_DEVICE float uniform_draw() const { return setting(args.uniform, 0.0F); }
 
-  SGLK_DEVICE bool is_renormalised() const { return kProbs && !args.tokens; }
+  SGLK_DEVICE bool is_renormalized() const { return kProbs && !args.tokens; }
 
   // One thread stores either of these.
   SGLK_DEVICE void store_token(u32 token) const {
@@ -116,8 +116,8 @@ class Row {
       store(static_cast<u32*>(args.tokens) + block_index_y(), token);
   }
 
-  SGLK_DEVICE void store_renormalisation(float largest, u32 lowest_key, u64 kept_weight) const {
-    store(&work->renormalisation,
+  SGLK_DEVICE void store_renormalization(float largest, u32 lowest_key, u64 kept_weight) const {
+    store(&work->renormalization,
           {largest, from_order_key(lowest_key), fast_reciprocal(from_fixed_point(kept_weight))});
   }
 

@@ -1,11 +1,26 @@
 // Sampling takes three launches, and no sort.
 //
-// 1. summarise.hip reads each row once, and leaves the maximum and the weight of each segment of it.
+// 1. summarize.hip reads each row once, and leaves the maximum and the weight of each segment of it.
 // 2. sparse.hip finds from those a threshold below which no token is kept. Usually a few segments reach it.
 //    Their tokens go into LDS, where the filters and the draw are settled. Otherwise it counts a histogram.
 // 3. dense.hip finishes the rows that are left, such as flat ones, with several workgroups for each.
 //
 // Beyond kOneRoundVocabulary the histogram is often too coarse, so launches 2 and 3 run once more.
+//
+// A row is cut in two ways. By token id:
+//
+//   chunk    128 neighbouring tokens, which 8 lanes read together
+//   segment  one chunk or more, with one summary; a row has at most 2048
+//   span     4 neighbouring segments, which one thread answers for
+//   part     the segments that one workgroup reads, when several share a row
+//
+// And by key, which is a value as an integer of the same order:
+//
+//   lowest ... threshold ..... [ bracket ... [ band ] ... ] ..... largest
+//
+//   threshold  no token below it is kept
+//   bracket    is known to hold the last token kept
+//   band       a few bins of the bracket's histogram, which very likely hold that token
 //
 // Every sum is of integers, or of floats in an order that follows from the vocabulary's size alone. So a
 // token depends neither on the batch nor on timing.
@@ -79,8 +94,8 @@ struct SegmentTotals {
   u32 count_within;
 };
 
-// A renormalised row keeps the values from `cut_off` up, and their weights are multiplied by `factor`.
-struct alignas(kPackBytes) Renormalisation {
+// A renormalized row keeps the values from `cut_off` up, and their weights are multiplied by `factor`.
+struct alignas(kPackBytes) Renormalization {
   float largest;
   float cut_off;
   float factor;
@@ -95,7 +110,7 @@ struct alignas(128) Workspace {
   u64 candidates[kMaxCandidates];
   BandTotals part_totals[kMaxParts];
   Plan plan;
-  Renormalisation renormalisation;
+  Renormalization renormalization;
   u32 candidate_count;
   u32 finished_parts;
 };
@@ -126,9 +141,9 @@ struct SamplingArgs {
   bool is_last_round;
 
   bool tokens_are_i64;
-  void* tokens;  // null when renormalising
-  float* renormalised;
-  i64 renormalised_stride;
+  void* tokens;  // null when renormalizing
+  float* renormalized;
+  i64 renormalized_stride;
 };
 
 }  // namespace sglk

@@ -91,16 +91,16 @@ SGLK_DEVICE void finish_from_list(const Row& row, const Weights& weights, u32 si
                                   float uniform_draw, Candidate* list) {
   HeldCandidates held = hold_candidates(size, weights, [=](u32 i) { return list[i].rank; });
   const Cut cut = last_kept(held, size, limits, list);
-  if (row.is_renormalised()) {
+  if (row.is_renormalized()) {
     const u64 weight = weight_from_key(held, key_of(cut.rank));
-    if (thread_index() == 0) row.store_renormalisation(weights.largest(), key_of(cut.rank), weight);
+    if (thread_index() == 0) row.store_renormalization(weights.largest(), key_of(cut.rank), weight);
     return;
   }
 
   // The draw is the same search, in the order of ids.
 #pragma unroll
   for (Candidate& each : held.items)
-    each = each.rank >= cut.rank ? Candidate{rank_of(0, token_of(each.rank)), each.load} : Candidate{};
+    each = each.rank >= cut.rank ? Candidate{rank_of(0, token_of(each.rank)), each.tally} : Candidate{};
   const Cut drawn = last_kept(held, size, {share_of(cut.weight, uniform_draw), kNoTopK}, list);
   if (thread_index() == 0) row.store_token(token_of(drawn.rank));
 }
@@ -140,7 +140,7 @@ SGLK_DEVICE void sample_sparse_rows(const SamplingArgs& args) {
   const Weights<kProbs> weights(from_order_key(top_key), inverse_of(temperature));
   if (weights.largest() == nothing) {
     if (is_leader)
-      row.is_renormalised() ? row.store_renormalisation(nothing, order_key(infinity()), 1)
+      row.is_renormalized() ? row.store_renormalization(nothing, order_key(infinity()), 1)
                             : row.store_token(0);
     return;
   }
@@ -148,7 +148,7 @@ SGLK_DEVICE void sample_sparse_rows(const SamplingArgs& args) {
   const u64 span_weight = fixed_point(
       fold(map([&](Summary each) { return weights.rescaled(each.weight, each.largest); }, span), Sum{}));
   const bool is_greedy = filters.top_k == 1;
-  if ((is_greedy || filters.keep_all()) && !row.is_renormalised()) {
+  if ((is_greedy || filters.keep_all()) && !row.is_renormalized()) {
     if (is_first_part) {
       draw_from_spans(row, weights, is_greedy ? span_key == top_key : span_weight,
                       lowest_rank_of(is_greedy ? top_key : 0), is_greedy ? 0.0F : uniform_draw);
@@ -162,11 +162,11 @@ SGLK_DEVICE void sample_sparse_rows(const SamplingArgs& args) {
   if (filters.top_p < 1.0F || filters.keep_all())
     plan.total_weight = uniform(block_reduce(span_weight, Sum{}, weight_lds));
   if (filters.top_p < 1.0F) plan.limits.weight = share_of(plan.total_weight, filters.top_p);
-  // Renormalising stops at the token that reaches top-p, and must keep even the lightest that top-k does.
-  if (row.is_renormalised() && plan.limits.weight > 0) --plan.limits.weight;
-  const u32 floor = weights.key_at(row.is_renormalised() && filters.top_p == 1.0F ? 0.0F : kNegligible);
+  // Renormalizing stops at the token that reaches top-p, and must keep even the lightest that top-k does.
+  if (row.is_renormalized() && plan.limits.weight > 0) --plan.limits.weight;
+  const u32 floor = weights.key_at(row.is_renormalized() && filters.top_p == 1.0F ? 0.0F : kNegligible);
   if (filters.keep_all()) {
-    if (is_leader) row.store_renormalisation(weights.largest(), floor, plan.total_weight);
+    if (is_leader) row.store_renormalization(weights.largest(), floor, plan.total_weight);
     return;
   }
 

@@ -1,12 +1,13 @@
-// A key below which top-k and top-p keep nothing, from the segments' summaries alone.
+// Finds a threshold: a key below which top-k and top-p keep nothing. It reads only the segments' summaries.
 //
-// The segments are binned by their maxima. Those in the highest bins down to any one give up to three bounds:
-// - If they are k or more, the least of their maxima is one.
-// - So it is if their maxima alone weigh more than top-p allows.
-// - What lies below a value weighs at most the other segments, plus that value's weight for each token of
-// these.
-//   While that is less than top-p drops, the value is one. This serves where likely tokens have neighbouring
-//   ids.
+// Segments are binned by their maxima. Take the set of segments in the highest bins, down to any one bin:
+//
+// 1. If the set has k or more segments, it has k tokens at or above its least maximum, which is a threshold.
+// 2. If its maxima alone weigh more than top-p allows, its least maximum is a threshold too.
+// 3. The tokens below a value weigh at most the other segments, plus that value's weight for each token of
+// the
+//    set. The value is a threshold if that is less than top-p drops. This helps when likely tokens are
+//    adjacent.
 #pragma once
 
 #include "kernel_sources/sampling/draw.h"

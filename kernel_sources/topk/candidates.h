@@ -52,8 +52,8 @@ class CandidateBuffer {
   // The selector is most of the kernel's code, so one call of it serves every kind of step:
   //   the row's first tile                 select k from it, which sets the threshold
   //   a later tile                         append its scores above the threshold
-  //   a later tile, and they do not fit    shrink and reload it; if there is nothing to drop, select k from
-  //   it `shrinking`: full, or the row ended  select k from the buffer itself, and drop the rest
+  //   a later tile that does not fit       shrink and reload it, or else select k from it
+  //   a full buffer, or the row's end      select k from the buffer (`shrinking`), and drop the rest
   template <class WhileLoading>
   SGLK_DEVICE u32* select(PackRange range, u32 k, Result result, WhileLoading while_loading) {
     bool full = false;

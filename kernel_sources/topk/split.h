@@ -2,7 +2,7 @@
 // that a cluster of high scores is spread over all of them. Each part sends its best few candidates to part
 // 0, through a mailbox in global memory.
 //
-// The mailbox is uninitialised, so part 0 first clears every slot: what it finds there later was sent in this
+// The mailbox is uninitialized, so part 0 first clears every slot: what it finds there later was sent in this
 // launch. Workgroups need not run at the same time, so every wait has a spin limit. If a message is missing,
 // or a part left out a score that might belong, part 0 does the whole row alone.
 #pragma once
@@ -98,7 +98,7 @@ class RowSplit {
 
   static constexpr u32 kMissing = ~0U;  // above every key
 
-  // No message has this low half. The high half makes it unlikely in uninitialised memory.
+  // No message has this low half. The high half makes it unlikely in uninitialized memory.
   static constexpr u64 kEmpty = 0x5A1E'C7ED'FFC4'0D61;
 
   // A poll is a trip to memory. Giving up takes about as long as doing the row alone.

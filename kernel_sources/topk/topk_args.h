@@ -25,7 +25,7 @@ constexpr int kTopkSplitCandidates = 4096;
 
 // How a long row is split over workgroups. Part 0 merges the results.
 struct TopkSplit {
-  u64* mailboxes;  // [rows, kTopkSplitCandidates], uninitialised
+  u64* mailboxes;  // [rows, kTopkSplitCandidates], uninitialized
   u32 parts;
   u32 quota;      // the candidates that each part finds
   u32 run_shift;  // the row is dealt out in runs of 2^run_shift packs

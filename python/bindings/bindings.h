@@ -4,7 +4,7 @@
 #include <pybind11/pybind11.h>
 #include <pybind11/stl.h>
 
-#include "runtime/torch/tensor.h"
+#include "runtime/operator/call.h"
 
 namespace sglk {
 
@@ -15,6 +15,15 @@ using WithoutGil = py::call_guard<py::gil_scoped_release>;
 // Python names a place by its GPU's index, and the host by None.
 inline Place place_of(std::optional<int> gpu_index) {
   return gpu_index ? Place{.kind = Place::kGpu, .index = *gpu_index} : Place{.kind = Place::kHost};
+}
+
+// Runs `body(call)` as a call on that device.
+template <class Body>
+auto on_device(std::optional<int> gpu_index, Body body) {
+  return Call::run("sglk", [&](Call& call) {
+    call.expect_place("the device", place_of(gpu_index));
+    return body(call);
+  });
 }
 
 void bind_allreduce(py::module_& module);

@@ -1,6 +1,8 @@
 // The catalogue, targets, compilers and GPUs.
 #include <pybind11/stl/filesystem.h>
 
+#include <map>
+
 #include "python/bindings/bindings.h"
 #include "runtime/compiler/compiler.h"
 #include "runtime/device/gpus.h"
@@ -42,24 +44,28 @@ void bind_targets(py::module_& module) {
       });
   module.attr("LISTED_TARGETS") = kListedTargets;
   module.def("describe_target", describe_target);
+  module.def(
+      "target_of",
+      [](std::optional<int> gpu_index) {
+        return on_device(gpu_index, [](Call& call) { return call.target(); });
+      },
+      WithoutGil());
   module.def("gpus", list_gpus, WithoutGil());
 }
 
 void bind_catalogue(py::module_& module) {
   py::class_<Variant>(module, "Variant")
       .def_readonly("name", &Variant::name)
+      .def_readonly("family", &Variant::family)
       .def_readonly("threads", &Variant::threads)
       .def_readonly("args_bytes", &Variant::args_bytes)
       .def_property_readonly("symbol", &Variant::symbol)
       .def_property_readonly("source", [](const Variant& variant) { return program_for(variant).text; })
       .def("dynamic_lds_limit",
            [](const Variant& variant, const Target& target) { return variant.dynamic_lds_limit(target); });
-  module.def("catalogue", catalogue);
-  module.def("variant_names", [] {
-    std::vector<std::string> names;
-    for (const Variant& variant : catalogue()) names.push_back(variant.name);
-    return names;
-  });
+  module.def(
+      "catalogue", [](std::string_view target) { return catalogue_of(describe_target(target)); },
+      py::return_value_policy::reference);
 }
 
 void bind_compilers(py::module_& module) {
@@ -80,16 +86,31 @@ void bind_compilers(py::module_& module) {
 
 // All of a first call but the launch.
 void load_variant(std::optional<int> gpu_index, const std::string& variant) {
-  Call::run("loading a kernel", [&](Call& call) {
-    call.expect_place("the device", place_of(gpu_index));
-    call.device().function(find_variant(variant));
+  on_device(gpu_index, [&](Call& call) { call.device().function(find_variant(variant)); });
+}
+
+std::map<std::string, int> constants(std::optional<int> gpu_index) {
+  return on_device(gpu_index, [&](Call& call) {
+    std::map<std::string, int> values;
+    for (const Constant* constant : all_constants())
+      values.emplace(constant->name(), call.constant(*constant));
+    return values;
   });
+}
+
+void set_constant(std::optional<int> gpu_index, std::string_view name, int value) {
+  const auto constant = std::ranges::find(all_constants(), name, &Constant::name);
+  require(constant != all_constants().end() && value > 0, name, " is ", value,
+          ", expected a known constant above 0");
+  on_device(gpu_index, [&](Call& call) { call.device().set_constant(**constant, value); });
 }
 
 }  // namespace
 
 void bind_jit(py::module_& module) {
   module.def("load_variant", load_variant, WithoutGil());
+  module.def("constants", constants, WithoutGil());
+  module.def("set_constant", set_constant, WithoutGil());
   bind_targets(module);
   bind_catalogue(module);
   bind_compilers(module);

@@ -1,7 +1,4 @@
 // Hooks for our own tests and benchmarks.
-#include <algorithm>
-#include <map>
-
 #include "python/bindings/bindings.h"
 #include "runtime/jit/code_object.h"
 #include "runtime/operator/call.h"
@@ -9,14 +6,6 @@
 
 namespace sglk {
 namespace {
-
-template <class Body>
-auto on_device(std::optional<int> gpu_index, Body body) {
-  return Call::run("test hook", [&](Call& call) {
-    call.expect_place("the device", place_of(gpu_index));
-    return body(call);
-  });
-}
 
 void launch_probe(std::optional<int> gpu_index, const std::string& source, int blocks, int threads,
                   const std::string& args) {
@@ -35,21 +24,6 @@ std::pair<int, int> pose_as(std::optional<int> gpu_index, std::optional<int> com
   return on_device(gpu_index, [&](Call& call) {
     const std::pair before(call.device().compute_units(), call.target().topk_lds_bytes);
     call.device().pose_as(compute_units.value_or(before.first), topk_lds_bytes.value_or(before.second));
-    return before;
-  });
-}
-
-// Sets the constants named, and returns all of them as they were before.
-std::map<std::string, int> tune(std::optional<int> gpu_index, const std::map<std::string, int>& changes) {
-  return on_device(gpu_index, [&](Call& call) {
-    std::map<std::string, int> before;
-    for (const auto& [name, value] : kTuningConstants) before.emplace(name, call.tuning().*value);
-    for (const auto& [name, changed] : changes) {
-      const auto* constant = std::ranges::find(kTuningConstants, name, &TuningConstant::name);
-      require(constant != kTuningConstants.end() && changed > 0, name, " is ", changed,
-              ", expected a known constant above 0");
-      call.device().tuning().*constant->value = changed;
-    }
     return before;
   });
 }
@@ -75,7 +49,6 @@ void bind_testing(py::module_& parent) {
   module.def("start_sequence_at", start_sequence_at, WithoutGil());
   module.def("launch_probe", launch_probe, WithoutGil());
   module.def("forget_faults", forget_faults, WithoutGil());
-  module.def("tune", tune, WithoutGil());
   module.def("pose_as", pose_as, WithoutGil());
   module.def("code_object", [](const std::string& variant, const std::string& target) {
     return py::bytes(code_object_for(find_variant(variant), describe_target(target)));

@@ -8,7 +8,7 @@ from torch import Tensor
 from torch.utils.dlpack import from_dlpack
 
 from sgl_kernel._operators import define_operator, refuse_lazy_views
-from sglk._loader import runtime
+from sglk._core.loader import runtime
 
 
 def _current_gpu() -> int | None:

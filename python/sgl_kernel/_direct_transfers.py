@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from sgl_kernel._operators import define_operator
-from sglk._loader import runtime
+from sglk._core.loader import runtime
 
 
 def _define(schema: str, copy: Callable[..., None]) -> None:

@@ -7,7 +7,7 @@ from typing import Any, NoReturn
 import torch
 
 from sgl_kernel._traced_writes import guard_traced_writes
-from sglk._loader import runtime
+from sglk._core.loader import runtime
 
 try:
     runtime.register_operators()

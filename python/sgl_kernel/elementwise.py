@@ -117,7 +117,7 @@ def dsv4_fused_q_norm_rope(
     eps: float = 1e-6,
     q_output: Tensor | None = None,
 ) -> Tensor:
-    """Return each head RMS-normalised, with its last 64 columns rotated, in `q_output` if given."""
+    """Return each head RMS-normalized, with its last 64 columns rotated, in `q_output` if given."""
     if q_output is None:
         q_output = torch.empty_like(q_input, memory_format=torch.contiguous_format)
     ops.dsv4_fused_q_norm_rope.default(q_input, q_output, freqs_cis, positions, eps)
@@ -134,7 +134,7 @@ def dsv4_fused_k_norm_rope_flashmla(
     eps: float = 1e-6,
     page_size: int = 1,
 ) -> None:
-    """Normalise, weight, rotate and quantise each token of `kv` into its slot of FlashMLA's FP8 cache."""
+    """Normalize, weight, rotate and quantize each token of `kv` into its slot of FlashMLA's FP8 cache."""
     ops.dsv4_fused_k_norm_rope_flashmla.default(
         kv, kv_weight, freqs_cis, positions, out_loc, kvcache, eps, page_size
     )
@@ -149,7 +149,7 @@ def dsv4_fused_q_indexer_rope_hadamard_quant(
     freqs_cis: Tensor,
     positions: Tensor,
 ) -> None:
-    """Rotate, Hadamard-transform and quantise each head into `q_fp8`.
+    """Rotate, Hadamard-transform and quantize each head into `q_fp8`.
 
     `weights_out` gets `weight * weight_scale`, times the head's FP8 scale.
     """

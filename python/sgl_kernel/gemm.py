@@ -1,4 +1,4 @@
-"""FP8 quantisation of a matrix product's input. The dtype of `output_q` decides the format."""
+"""FP8 quantization of a matrix product's input. The dtype of `output_q` decides the format."""
 
 from torch import Tensor
 
@@ -8,7 +8,7 @@ __all__ = ["sgl_per_token_group_quant_8bit", "sgl_per_token_group_quant_fp8", "s
 
 
 def sgl_per_token_quant_fp8(input: Tensor, output_q: Tensor, output_s: Tensor) -> None:
-    """Quantise each row with a scale of its own, so that `output_q * output_s` approximates `input`."""
+    """Quantize each row with a scale of its own, so that `output_q * output_s` approximates `input`."""
     ops.sgl_per_token_quant_fp8.default(input, output_q, output_s)
 
 
@@ -25,7 +25,7 @@ def sgl_per_token_group_quant_8bit(
     masked_m: Tensor | None = None,
     enable_v2: bool | None = None,
 ) -> None:
-    """Quantise each `group_size` columns with the scale `max(eps, max |x|) / fp8_max`.
+    """Quantize each `group_size` columns with the scale `max(eps, max |x|) / fp8_max`.
 
     `scale_ue8m0` rounds that up to a power of two. `enable_v2` is ignored.
     """

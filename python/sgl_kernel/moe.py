@@ -70,8 +70,8 @@ def topk_sigmoid(
     ops.topk_sigmoid.default(topk_weights, topk_ids, gating_output, renormalize, correction_bias)
 
 
-def moe_sum_reduce(input_tensor: Tensor, output_tensor: Tensor, routed_scaling_factor: float = 0) -> None:
-    """Write `input_tensor.sum(1) * routed_scaling_factor`. The default, which gives zeros, is upstream's."""
+def moe_sum_reduce(input_tensor: Tensor, output_tensor: Tensor, routed_scaling_factor: float = 1) -> None:
+    """Write `input_tensor.sum(1) * routed_scaling_factor`."""
     ops.moe_sum_reduce.default(input_tensor, output_tensor, routed_scaling_factor)
 
 

@@ -1,6 +1,9 @@
-"""Prewarming and upkeep of the kernel cache. The kernels themselves are in `sgl_kernel`."""
+"""Prewarming and upkeep of the kernel cache, and in `sglk.ops` the operators that `sgl_kernel` lacks.
 
-from sglk._prewarm import prewarm
+`sgl_kernel` stands on `sglk._core`, and the rest of this package stands on `sgl_kernel`.
+"""
+
+from sglk._core.prewarm import prewarm
 from sglk._version import __version__
 
 __all__ = ["__version__", "prewarm"]

@@ -47,7 +47,7 @@ class Proof:
 
     def run(self, dtype: torch.dtype) -> bool:
         try:
-            from sglk._cases._proving import prove
+            from sglk_sglang._proving import prove
 
             prove(self.case, self.shapes(dtype), self.kernels, torch.empty(0, dtype=dtype, device="cuda"))
         except Exception as error:

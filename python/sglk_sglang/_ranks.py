@@ -8,15 +8,15 @@ import json
 from datetime import timedelta
 from typing import Any
 
-PATIENCE = timedelta(seconds=120)  # ranks may be compiling
+TIMEOUT = timedelta(seconds=120)  # ranks may be compiling
 
 
-def agree(store: Any, rank: int, ranks: int, passed: set[str], patience: timedelta = PATIENCE) -> set[str]:
+def agree(store: Any, rank: int, ranks: int, passed: set[str], timeout: timedelta = TIMEOUT) -> set[str]:
     """The proofs that passed everywhere, or none if a rank stays silent. Every rank gets the same answer."""
     keys = [f"sglk/proofs/{each}" for each in range(ranks)]
     store.set(keys[rank], json.dumps(sorted(passed)))
     try:
-        store.wait(keys, patience)
+        store.wait(keys, timeout)
         common = passed.intersection(*(json.loads(store.get(key)) for key in keys))
     except RuntimeError:
         common = set()

@@ -31,6 +31,7 @@ Device::Device(Driver& driver, int ordinal)
          " lanes, expected ", target_.wave_size,
          ". Check HSA_OVERRIDE_GFX_VERSION and GPU_ENABLE_WAVE32_MODE");
   }
+  for (const Constant* constant : all_constants()) constants_.push_back(constant->default_for(target_));
   // A runtime may offer less LDS than the chip has.
   target_.topk_lds_bytes = std::min(target_.topk_lds_bytes, topk_lds_budget(properties_.lds_bytes));
 }
@@ -50,6 +51,8 @@ WatchedWord& Device::fault_word(ArgumentFault fault) {
 }
 
 Function Device::load(const Variant& variant) {
+  require(variant.exists_on(target_), variant.name, " is not in the catalogue of ", target_.name,
+          "; please report this");
   const auto lock = lock_setup();
   std::atomic<Function>& slot = functions_[variant.id];
   if (!slot) slot = driver_.load(ordinal_, code_object_for(variant, target_), variant.symbol());

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "kernel_sources/common/argument_fault.h"
+#include "runtime/device/constant.h"
 #include "runtime/device/watched_word.h"
 #include "runtime/driver/driver.h"
 #include "runtime/jit/catalogue.h"
@@ -35,8 +36,8 @@ class Device {
   // Lets tests reach the paths of a GPU of another size. Neither figure reaches the compiled code.
   void pose_as(int compute_units, int topk_lds_bytes);
 
-  // Lets the benchmark try other values.
-  Tuning& tuning() { return target_.tuning; }
+  int constant(const Constant& which) const { return constants_[which.id()]; }
+  void set_constant(const Constant& which, int value) { constants_[which.id()] = value; }
 
  private:
   Function load(const Variant& variant);
@@ -45,6 +46,7 @@ class Device {
   int ordinal_;
   DeviceProperties properties_;
   Target target_;
+  std::vector<int> constants_;
   std::vector<std::atomic<Function>> functions_;
   std::array<std::atomic<WatchedWord*>, 2> fault_words_{};
 };

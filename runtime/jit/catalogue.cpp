@@ -27,6 +27,14 @@ const std::deque<Variant>& catalogue() {
   return variants();
 }
 
+std::vector<const Variant*> catalogue_of(const Target& target) {
+  std::vector<const Variant*> found;
+  for (const Variant& variant : catalogue()) {
+    if (variant.exists_on(target)) found.push_back(&variant);
+  }
+  return found;
+}
+
 const Variant& find_variant(std::string_view name) {
   const auto found = std::ranges::find(catalogue(), name, &Variant::name);
   if (found == catalogue().end()) fail("no kernel variant is named '", name, "'");

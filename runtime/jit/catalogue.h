@@ -1,11 +1,13 @@
-// Every kernel variant that can ever be compiled. The list is the same for all targets, and is complete once
-// the library has loaded.
+// Every kernel variant that can ever be compiled. The list is complete once the library has loaded, and each
+// target has some or all of it.
 #pragma once
 
 #include <cstddef>
 #include <deque>
+#include <functional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "runtime/target/target.h"
 
@@ -16,7 +18,8 @@ using LdsLimit = int (*)(const Target&);
 
 struct Variant {
   size_t id;             // its place in the catalogue
-  std::string name;      // "activate.bf16.silu.packed"
+  std::string family;    // "activation"
+  std::string name;      // "activate.bf16.silu.aligned"
   std::string file;      // "kernel_sources/activation/activation.hip"
   std::string function;  // "sglk::activate<sglk::BF16, sglk::Activation(0), true>"
   std::string args_type;
@@ -24,12 +27,15 @@ struct Variant {
   int threads;  // the most that a workgroup may have
   int resident_blocks;
   LdsLimit dynamic_lds_limit;
+  std::function<bool(const Target&)> exists_on;
 
-  // The kernel's name in its code object, and so in profilers: "sglk_activate_bf16_silu_packed".
+  // The kernel's name in its code object, and so in profilers: "sglk_activate_bf16_silu_aligned".
   std::string symbol() const;
 };
 
 const std::deque<Variant>& catalogue();
+
+std::vector<const Variant*> catalogue_of(const Target& target);
 
 const Variant& find_variant(std::string_view name);
 

@@ -1,5 +1,6 @@
 #include "runtime/jit/miss.h"
 
+#include <algorithm>
 #include <set>
 #include <system_error>
 #include <vector>
@@ -63,7 +64,10 @@ std::string explain_absence(const cache::Key& key, const cache::Store& store) {
   std::set<std::string> targets;
   for (const cache::StoredFile& file : files) targets.insert(target_of(file.label));
   if (!targets.contains(target_of(key.label))) return concat(folder, " holds only ", join(targets, ", "));
-  return folder + " has no entry for it";
+  const bool is_outdated = std::ranges::any_of(files, [](const cache::StoredFile& file) {
+    return std::ranges::count(catalogue(), file.label.substr(file.label.find('.') + 1), &Variant::name) == 0;
+  });
+  return folder + " has no entry for it" + (is_outdated ? ", and has kernels of another release" : "");
 }
 
 std::string explain_layer(const cache::Key& key, const cache::Store& store) {

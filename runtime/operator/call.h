@@ -44,12 +44,10 @@ class Call {
   Device& device() const { return *device_; }
   const Target& target() const { return device_->target(); }
 
-  const Tuning& tuning() const { return target().tuning; }
+  int constant(const Constant& which) const { return device_->constant(which); }
 
   // A constant that is given for each CU, for the whole GPU.
-  int64_t per_gpu(int Tuning::* constant) const {
-    return int64_t{tuning().*constant} * device_->compute_units();
-  }
+  int64_t per_gpu(const Constant& which) const { return int64_t{constant(which)} * device_->compute_units(); }
 
   // An FP8 dtype names its format on every device, and plain bytes get the device's own.
   Fp8Format fp8_format(DType dtype) const {
@@ -60,7 +58,7 @@ class Call {
   // PyTorch's current one.
   Stream stream();
 
-  // Uninitialised device memory that lasts until the call's kernels have run. It comes from PyTorch's
+  // Uninitialized device memory that lasts until the call's kernels have run. It comes from PyTorch's
   // allocator, so graphs can capture the call.
   template <class T>
   T* scratch(int64_t count) {

@@ -1,4 +1,4 @@
-// Checks the outputs of an operator that quantises to FP8, and describes them for its kernel.
+// Checks the outputs of an operator that quantizes to FP8, and describes them for its kernel.
 #pragma once
 
 #include <optional>

@@ -1,4 +1,4 @@
-// A device function template and the axes along which it is specialised. Defining one at namespace scope puts
+// A device function template and the axes along which it is specialized. Defining one at namespace scope puts
 // all its variants in the catalogue.
 #pragma once
 
@@ -61,7 +61,9 @@ class Kernel {
     PerVariant<int, Values...> threads;
     PerVariant<int, Values...> resident_blocks = 1;  // limits the registers so that this many fit on a CU
     PerVariant<bool, Values...> exists = true;       // leaves out combinations that no call chooses
+    bool (*exists_on)(const Target&, Values...) = [](const Target&, Values...) { return true; };
     LdsLimit dynamic_lds_limit = [](const Target&) { return 0; };
+    PerVariant<const char*, Values...> family = "";  // by default, the folder of `file`
   };
 
   explicit Kernel(const Description& description, const Axis<Values>&... axes)
@@ -85,7 +87,9 @@ class Kernel {
       std::string name = function_, parameters;
       ((name += chosen.label.empty() ? "" : "." + chosen.label), ...);
       ((parameters += (parameters.empty() ? "<" : ", ") + chosen.code), ...);
+      const std::string_view file = description.file, family = description.family(chosen.value...);
       const Variant& added = add_to_catalogue({
+          .family = std::string(family.empty() ? file.substr(0, file.find('/')) : family),
           .name = name,
           .file = std::string("kernel_sources/") + description.file,
           .function = std::string("sglk::") + function_ + parameters + (parameters.empty() ? "" : ">"),
@@ -94,6 +98,8 @@ class Kernel {
           .threads = description.threads(chosen.value...),
           .resident_blocks = description.resident_blocks(chosen.value...),
           .dynamic_lds_limit = description.dynamic_lds_limit,
+          .exists_on = [rule = description.exists_on,
+                        ... values = chosen.value](const Target& target) { return rule(target, values...); },
       });
       variants_.emplace_back(std::tuple(chosen.value...), &added);
     }

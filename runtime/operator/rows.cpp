@@ -34,7 +34,7 @@ Axis<int> tile_runs() {
 }
 
 Axis<bool> tile_alignment() {
-  return flag("packed", "unaligned");
+  return flag("aligned", "unaligned");
 }
 
 Axis<bool> tile_extent() {

@@ -13,7 +13,7 @@ const Kernel<ActivationArgs, DType, Activation, bool> kActivate{
                          {Activation::kGelu, "gelu"},
                          {Activation::kGeluTanh, "gelu_tanh"},
                          {Activation::kGeluQuick, "gelu_quick"}}),
-    flag("packed", "unaligned")};
+    flag("aligned", "unaligned")};
 
 template <Activation kActivation>
 void activate(Call& call, const Tensor& out, const Tensor& input) {
@@ -22,15 +22,15 @@ void activate(Call& call, const Tensor& out, const Tensor& input) {
   call.expect("out", out).of(input.dtype).rows_like(input, width).flattened(rows, width);
 
   const int pack = kPackBytes / input.element_bytes;
-  const bool packed =
+  const bool aligned =
       width % pack == 0 && input.rows_are_aligned(kPackBytes) && out.rows_are_aligned(kPackBytes);
   const int64_t out_stride = *out.flat_row_stride(), input_stride = *input.flat_row_stride();
 
   // Offsets within a row have 32 bits, so a huge one takes several launches.
   for (int64_t column = 0; column < width; column += kMaxItemsPerLaunch) {
     const int64_t columns = std::min(width - column, kMaxItemsPerLaunch);
-    launch_rows(call, kActivate.variant(input.dtype, kActivation, packed),
-                {.rows = rows, .lanes = ceil_div(columns + (packed ? 0 : pack - 1), pack)},
+    launch_rows(call, kActivate.variant(input.dtype, kActivation, aligned),
+                {.rows = rows, .lanes = ceil_div(columns + (aligned ? 0 : pack - 1), pack)},
                 {.out = out.as<char>() + column * out.element_bytes,
                  .input = input.as<char>() + column * input.element_bytes,
                  .out_stride = out_stride,

@@ -24,9 +24,11 @@ const Kernel<IndexerArgs, Fp8Format, int> kIndexer{
     fp8_formats(),
     numbers("columns", {kFewColumns, kIndexerColumns})};
 
+// Up to this, a call is bound by latency, and is spread over as many threads as can be. H100.
+const Constant kFewThreadsPerCu{"dsv4_few_threads_per_cu", 256};
+
 int columns_per_lane(const Call& call, const Tensor& input, int usual) {
-  return input.elements() / kFewColumns <= call.per_gpu(&Tuning::dsv4_few_threads_per_cu) ? kFewColumns
-                                                                                          : usual;
+  return input.elements() / kFewColumns <= call.per_gpu(kFewThreadsPerCu) ? kFewColumns : usual;
 }
 
 // Positions and slots are int32, so no larger count can matter; and a negative one, read as unsigned, is

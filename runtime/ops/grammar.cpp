@@ -16,6 +16,9 @@ const Kernel<FewTokensArgs, DType> kMaskFewTokens{
     {.file = "grammar/token_mask.hip", .function = "mask_few_tokens", .threads = kTokenMaskThreads},
     types({DType::kUInt16, DType::kUInt32})};
 
+// Up to this, a call is bound by latency, and each thread takes one pack. H100.
+const Constant kFewPacksPerCu{"mask_few_packs_per_cu", 2048};
+
 u32 minus_infinity(DType dtype) {
   if (dtype == DType::kFloat32) return 0xFF800000;
   return dtype == DType::kFloat16 ? 0xFC00FC00 : 0xFF80FF80;
@@ -45,8 +48,7 @@ void apply_token_bitmask(Call& call, const Tensor& logits, const Tensor& bitmask
   const int64_t pack_tokens = kPackBytes / logits.element_bytes;
   const DType bits = logits.element_bytes == 2 ? DType::kUInt16 : DType::kUInt32;
   const bool whole_packs = tokens % pack_tokens == 0 && logits.rows_are_aligned(kPackBytes);
-  if (!indices && whole_packs &&
-      rows * round_up(packs, kTokenMaskThreads) <= call.per_gpu(&Tuning::mask_few_packs_per_cu)) {
+  if (!indices && whole_packs && rows * round_up(packs, kTokenMaskThreads) <= call.per_gpu(kFewPacksPerCu)) {
     kMaskFewTokens.variant(bits).launch(call,
                                         {.blocks = ceil_div(packs, kTokenMaskThreads), .blocks_y = rows},
                                         {.logits = logits.data,

@@ -11,7 +11,7 @@ int threads(DType /*dtype*/, int /*runs*/, bool /*aligned*/, bool wide) {
   return tile_threads(wide);
 }
 
-bool is_specialised(DType /*dtype*/, int runs, bool aligned, bool wide) {
+bool is_specialized(DType /*dtype*/, int runs, bool aligned, bool wide) {
   return is_tile_layout(runs, aligned, wide) && (wide || runs == 1);
 }
 
@@ -35,24 +35,30 @@ const Kernel<NormArgs, DType, int, bool, bool> kNorm{{.file = "norm/norm.hip",
                                                       .function = "rms_norm",
                                                       .threads = limited_threads,
                                                       .resident_blocks = resident_blocks,
-                                                      .exists = is_specialised},
+                                                      .exists = is_specialized},
                                                      float_types(),
                                                      tile_runs(),
                                                      tile_alignment(),
                                                      tile_extent()};
 
-const Kernel<NormArgs, DType, int, bool, bool> kNormFp8{
-    {.file = "norm/norm_fp8.hip", .function = "rms_norm_fp8", .threads = threads, .exists = is_specialised},
-    half_types(),
-    numbers("runs", {1, 2}),
-    tile_alignment(),
-    tile_extent()};
+const Kernel<NormArgs, DType, int, bool, bool> kNormFp8{{.file = "norm/norm_fp8.hip",
+                                                         .function = "rms_norm_fp8",
+                                                         .threads = threads,
+                                                         .exists = is_specialized,
+                                                         .family = "fused"},
+                                                        half_types(),
+                                                        numbers("runs", {1, 2}),
+                                                        tile_alignment(),
+                                                        tile_extent()};
 
 constexpr int64_t kMaxFp8Width = 2 * kRunLength * kMaxRowLanes;
 
+// A thread holds 16 elements of a row from this width on, and 8 below it. H100.
+const Constant kTwoRunWidth{"norm_two_run_width", 2049};
+
 // It follows from the width alone, so that the order of a row's sum does not depend on its batch.
 TileLayout::Runs runs_for(const Call& call, int64_t width) {
-  return {.narrow = 1, .wide = width >= call.tuning().norm_two_run_width ? 2 : 1};
+  return {.narrow = 1, .wide = width >= call.constant(kTwoRunWidth) ? 2 : 1};
 }
 
 // Adding minus zero changes no weight, not even its sign.
@@ -83,7 +89,7 @@ NormArgs args_for(const RowsOf& rows, const Tensor& input, const Tensor* residua
           .weight_offset = weight_offset};
 }
 
-void normalise(Call& call, const Tensor& out, const Tensor& input, const Tensor* residual,
+void normalize(Call& call, const Tensor& out, const Tensor& input, const Tensor* residual,
                const Tensor& weight, double eps, float weight_offset) {
   const int64_t width = expect_inputs(call, input, residual, weight);
   call.expect("out", out).of(input.dtype).rows_like(input, width).dense_rows();
@@ -103,13 +109,13 @@ void normalise(Call& call, const Tensor& out, const Tensor& input, const Tensor*
 template <bool kGemma>
 void rmsnorm(Call& call, const Tensor& out, const Tensor& input, const Tensor& weight, double eps,
              bool /*enable_pdl*/) {
-  normalise(call, out, input, nullptr, weight, eps, kGemma ? kGemmaOffset : kNoOffset);
+  normalize(call, out, input, nullptr, weight, eps, kGemma ? kGemmaOffset : kNoOffset);
 }
 
 template <bool kGemma>
 void fused_add_rmsnorm(Call& call, const Tensor& input, const Tensor& residual, const Tensor& weight,
                        double eps, bool /*enable_pdl*/) {
-  normalise(call, input, input, &residual, weight, eps, kGemma ? kGemmaOffset : kNoOffset);
+  normalize(call, input, input, &residual, weight, eps, kGemma ? kGemmaOffset : kNoOffset);
 }
 
 void rmsnorm_quant_fp8(Call& call, const Tensor& out, const Tensor& input,

@@ -11,13 +11,17 @@ using MaybeTensor = std::optional<Tensor>;
 
 constexpr int kManyHeads = 4;  // for each lane
 
+// Up to this, a call is bound by latency, and is spread over as many threads as can be. H100.
+const Constant kFewThreadsPerCu{"qk_few_threads_per_cu", 2048};
+
 // A decode call has one head in each lane, and is faster with a constant number of lanes.
 const Kernel<QkArgs, DType, int, int> kQk{
     {.file = "rope/qk.hip",
      .function = "qk_norm_rope_store",
      .threads = kRowThreads,
      .resident_blocks = [](DType, int heads, int) { return heads == 1 ? 6 : 5; },
-     .exists = [](DType, int heads, int lanes) { return (heads == 1) == (lanes != kRunTimeLanes); }},
+     .exists = [](DType, int heads, int lanes) { return (heads == 1) == (lanes != kRunTimeLanes); },
+     .family = "fused"},
     half_types(),
     numbers("heads", {1, kManyHeads}),
     numbers("lanes", {kRunTimeLanes, 4, 8, 16})};
@@ -77,7 +81,7 @@ void expect_caches(Call& call, const Tensor& slots, const Tensor& k_cache, const
 void launch(Call& call, const Tensor& k, QkArgs args) {
   const int64_t tokens = k.size(0), lanes = k.size(2) / kQkColumnsPerLane;
   const int64_t heads = tokens * (int64_t{args.q.head_count} + args.k.head_count + args.v.head_count);
-  const int per_lane = heads * lanes <= call.per_gpu(&Tuning::qk_few_threads_per_cu) ? 1 : kManyHeads;
+  const int per_lane = heads * lanes <= call.per_gpu(kFewThreadsPerCu) ? 1 : kManyHeads;
   int64_t rows = 0;
   for (QkSection* section : {&args.q, &args.k, &args.v}) {
     const u32 rows_per_token = ceil_div(section->head_count, per_lane);
@@ -104,7 +108,7 @@ void qk_norm_rope_store(Call& call, const MaybeTensor& q, const Tensor& k, const
           ", expected 64, 128 or 256");
   if (q) args.q.heads = expect_heads(call, "q", *q, k.dtype, {tokens, q_heads, width});
 
-  const bool normalises =
+  const bool normalizes =
       q || q_weight ? are_given({{"k_weight", k_weight.has_value()}, {"q_weight", q_weight.has_value()}})
                     : k_weight.has_value();
   if (q_weight) args.q.weight = expect_weight(call, "q_weight", *q_weight, k);
@@ -123,9 +127,9 @@ void qk_norm_rope_store(Call& call, const MaybeTensor& q, const Tensor& k, const
   if (k_scale) args.k_scale = expect_one_scale(call, "k_scale", *k_scale).at<float>(0, 0);
   if (v_scale) args.v_scale = expect_one_scale(call, "v_scale", *v_scale).at<float>(0, 0);
 
-  if (!(normalises || rotates || stores)) return;
+  if (!(normalizes || rotates || stores)) return;
   args.reciprocal_of_width = 1.0F / static_cast<float>(width);
-  args.q.head_count = q && (normalises || rotates) ? q->size(1) : 0;
+  args.q.head_count = q && (normalizes || rotates) ? q->size(1) : 0;
   args.k.head_count = k_heads;
   args.v.head_count = stores ? k.size(1) : 0;
   launch(call, k, args);

@@ -13,13 +13,17 @@ int threads(DType /*dtype*/, int /*runs*/, bool /*aligned*/, bool wide, bool /*g
   return tile_threads(wide);
 }
 
-bool is_specialised(DType dtype, int runs, bool aligned, bool wide, bool gated) {
+bool is_specialized(DType dtype, int runs, bool aligned, bool wide, bool gated) {
   const bool is_chosen = runs > 1 || (aligned && !wide);
   return is_tile_layout(runs, aligned, wide) && is_chosen && !(gated && dtype == DType::kFloat32);
 }
 
 const Kernel<QuantArgs, DType, int, bool, bool, bool> kQuantize{
-    {.file = "quant/quantize.hip", .function = "quantize_rows", .threads = threads, .exists = is_specialised},
+    {.file = "quant/quantize.hip",
+     .function = "quantize_rows",
+     .threads = threads,
+     .exists = is_specialized,
+     .family = [](DType, int, bool, bool, bool gated) { return gated ? "fused" : "quant"; }},
     float_types(),
     tile_runs(),
     tile_alignment(),
@@ -34,12 +38,18 @@ const Kernel<MaximaArgs, DType, bool> kPartialMaxima{{.file = "quant/maxima.hip"
                                                       .threads = kMaximaThreads,
                                                       .resident_blocks = 2},
                                                      float_types(),
-                                                     flag("packed", "unaligned")};
+                                                     flag("aligned", "unaligned")};
 
 const Kernel<Fp8Output> kStoreFloorScale{
     {.file = "quant/maxima.hip", .function = "store_floor_scale", .threads = 1}};
 
-// What is quantised: each of `tokens` rows has `groups` runs of `group_width` columns.
+// Up to this, a call is bound by latency, and is spread over as many threads as can be. H100.
+const Constant kFewThreadsPerCu{"quant_few_threads_per_cu", 512};
+
+// Workgroups that look for a whole tensor's maximum. H100.
+const Constant kMaximaBlocksPerCu{"maxima_blocks_per_cu", 2};
+
+// What is quantized: each of `tokens` rows has `groups` runs of `group_width` columns.
 struct Source {
   const Tensor& tensor;
   int64_t tokens;
@@ -51,8 +61,7 @@ struct Source {
 // A maximum is the same in any order, so unlike a norm's, this layout may follow the size of the batch.
 TileLayout layout_for(const Call& call, const Source& source, bool aligned, Scaling scaling) {
   const int64_t width = source.group_width, row_runs = ceil_div(width, kRunLength);
-  const bool are_few =
-      source.tokens * source.groups * row_runs <= call.per_gpu(&Tuning::quant_few_threads_per_cu);
+  const bool are_few = source.tokens * source.groups * row_runs <= call.per_gpu(kFewThreadsPerCu);
   const int narrow_runs = are_few && aligned ? 1 : 2;
   if (shares_one_scale(scaling)) return TileLayout::end_to_end(width, aligned, narrow_runs);
   const bool would_fill_a_cu = !are_few && row_runs > kMaxRowLanes;
@@ -139,13 +148,13 @@ void per_token_group_quant(Call& call, const Tensor& input, const Tensor& codes,
 
 std::span<const u32> find_partial_maxima(Call& call, const Tensor& input, int64_t rows, int64_t width) {
   const int pack = kPackBytes / input.element_bytes;
-  const bool packed = width % pack == 0 && input.rows_are_aligned(kPackBytes);
-  const int64_t items = packed ? width / pack : width;
-  const int64_t most = std::min<int64_t>(kMaxPartialMaxima, call.per_gpu(&Tuning::maxima_blocks_per_cu));
+  const bool aligned = width % pack == 0 && input.rows_are_aligned(kPackBytes);
+  const int64_t items = aligned ? width / pack : width;
+  const int64_t most = std::min<int64_t>(kMaxPartialMaxima, call.per_gpu(kMaximaBlocksPerCu));
   const int64_t blocks = round_up(std::min(ceil_div(rows * items, kMaximaThreads), most), kMaximaPerPack);
   const int64_t threads = blocks * kMaximaThreads;
   u32* const maxima = call.scratch<u32>(blocks);
-  kPartialMaxima.variant(input.dtype, packed)
+  kPartialMaxima.variant(input.dtype, aligned)
       .launch(call, {.blocks = blocks},
               {.input = rows_of("input", input.data, *input.flat_row_stride(), 0),
                .partial_maxima = maxima,

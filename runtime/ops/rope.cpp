@@ -6,17 +6,17 @@
 namespace sglk {
 namespace {
 
-// Heads that are not packed are rare with a table of another dtype, so one variant serves them all.
-bool is_specialised(DType heads, DType table, bool /*is_neox*/, RopeAccess access) {
+// Heads that are not aligned are rare with a table of another dtype, so one variant serves them all.
+bool is_specialized(DType heads, DType table, bool /*is_neox*/, RopeAccess access) {
   return table == heads || (table == DType::kFloat32 && access != RopeAccess::kTwoElements);
 }
 
 const Kernel<RopeArgs, DType, DType, bool, RopeAccess> kRope{
-    {.file = "rope/rope.hip", .function = "rope", .threads = kRowThreads, .exists = is_specialised},
+    {.file = "rope/rope.hip", .function = "rope", .threads = kRowThreads, .exists = is_specialized},
     float_types(),
     float_types(),
     flag("neox", "interleaved"),
-    choices<RopeAccess>({{RopeAccess::kPack, "packed"},
+    choices<RopeAccess>({{RopeAccess::kPack, "aligned"},
                          {RopeAccess::kTwoElements, "by_two"},
                          {RopeAccess::kElement, "unaligned"}})};
 
@@ -75,7 +75,7 @@ void rotary_embedding(Call& call, const Tensor& positions, const Tensor& query,
     const int run = rope_run(access, query.element_bytes), bytes = run * query.element_bytes;
     const bool run_is_a_pair = !is_neox && run == 2;  // and so needs one table entry at a time
     const int table_bytes = std::min(run * cos_sin_cache.element_bytes, kPackBytes);
-    return is_specialised(query.dtype, cos_sin_cache.dtype, is_neox, access) &&
+    return is_specialized(query.dtype, cos_sin_cache.dtype, is_neox, access) &&
            queries.layout.head_stride % run == 0 && keys.layout.head_stride % run == 0 &&
            query.rows_are_aligned(bytes) && (!key || key->rows_are_aligned(bytes)) &&
            (run_is_a_pair || (pairs % run == 0 && cos_sin_cache.rows_are_aligned(table_bytes)));

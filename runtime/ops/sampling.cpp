@@ -24,14 +24,17 @@ SamplingKernel sampling_kernel(const char* file, const char* function, int threa
 
 constexpr int kResidentBlocks = 2;
 
-const SamplingKernel kSummarise =
-    sampling_kernel("sampling/summarise.hip", "summarise_segments", kStreamThreads, 8);
+const SamplingKernel kSummarize =
+    sampling_kernel("sampling/summarize.hip", "summarize_segments", kStreamThreads, 8);
 const SamplingKernel kSparse =
     sampling_kernel("sampling/sparse.hip", "sample_sparse_rows", kThreads, kResidentBlocks);
 const SamplingKernel kDense =
     sampling_kernel("sampling/dense.hip", "sample_dense_rows", kThreads, kResidentBlocks);
-const Kernel<SamplingArgs> kRenormalise{
-    {.file = "sampling/renormalise.hip", .function = "write_renormalised", .threads = kStreamThreads}};
+const Kernel<SamplingArgs> kRenormalize{
+    {.file = "sampling/renormalize.hip", .function = "write_renormalized", .threads = kStreamThreads}};
+
+// Workgroups that share the rows of a small batch. H100.
+const Constant kBlocksPerCu{"sampling_blocks_per_cu", 1};
 
 // More rows than this take turns in the scratch memory.
 constexpr int64_t kMaxRowsAtOnce = 1024;
@@ -46,7 +49,7 @@ void advance(T*& array, int64_t bytes) {
 void skip_rows(SamplingArgs& args, int64_t rows, int value_bytes) {
   constexpr int64_t kWord = 4;
   advance(args.values, rows * args.row_stride * value_bytes);
-  advance(args.renormalised, rows * args.renormalised_stride * kWord);
+  advance(args.renormalized, rows * args.renormalized_stride * kWord);
   advance(args.top_k, rows * kWord << args.top_k_is_i64);
   advance(args.tokens, rows * kWord << args.tokens_are_i64);
   for (const float** setting : {&args.temperature, &args.uniform, &args.top_p, &args.min_p})
@@ -63,7 +66,7 @@ void launch(Call& call, const Tensor& values, bool are_probs, SamplingArgs args)
   args.vocabulary = vocabulary;
   args.segments = ceil_div(vocabulary, segment_tokens);
   args.log2_segment_tokens = std::countr_zero(segment_tokens);
-  args.has_filters = args.top_k || args.top_p || args.min_p || args.renormalised;
+  args.has_filters = args.top_k || args.top_p || args.min_p || args.renormalized;
   args.workspaces = call.scratch<Workspace>(std::min(rows, kMaxRowsAtOnce));
 
   const int64_t stream_blocks = ceil_div(args.segments * kChunkLanes, kStreamThreads);
@@ -71,11 +74,11 @@ void launch(Call& call, const Tensor& values, bool are_probs, SamplingArgs args)
   for (int64_t done = 0; done < rows; done += kMaxRowsAtOnce) {
     if (done > 0) skip_rows(args, kMaxRowsAtOnce, values.element_bytes);
     const int64_t batch = std::min(rows - done, kMaxRowsAtOnce);
-    const int64_t room = std::max<int64_t>(1, call.per_gpu(&Tuning::sampling_blocks_per_cu) / batch);
+    const int64_t room = std::max<int64_t>(1, call.per_gpu(kBlocksPerCu) / batch);
     args.parts = args.has_filters ? ceil_div(steps, ceil_div(steps, room)) : 1;
     const LaunchShape whole_rows{.blocks = stream_blocks, .blocks_y = batch},
         parts{.blocks = args.parts, .blocks_y = batch};
-    kSummarise.variant(values.dtype, are_probs).launch(call, whole_rows, args);
+    kSummarize.variant(values.dtype, are_probs).launch(call, whole_rows, args);
     const int rounds = args.has_filters && vocabulary > kOneRoundVocabulary ? 2 : 1;
     for (int round = 1; round <= rounds; ++round) {
       args.is_second_round = round == 2;
@@ -83,7 +86,7 @@ void launch(Call& call, const Tensor& values, bool are_probs, SamplingArgs args)
       kSparse.variant(values.dtype, are_probs).launch(call, parts, args);
       if (args.has_filters) kDense.variant(values.dtype, are_probs).launch(call, parts, args);
     }
-    if (args.renormalised) kRenormalise.variant().launch(call, whole_rows, args);
+    if (args.renormalized) kRenormalize.variant().launch(call, whole_rows, args);
   }
 }
 
@@ -140,15 +143,15 @@ void sample_from_probs(Call& call, const Tensor& tokens, const Tensor& probs, co
   sample(call, tokens, probs, true, std::nullopt, uniform, top_k, top_p, min_p);
 }
 
-SamplingArgs expect_renormalised(Call& call, const Tensor& probs, const Tensor& out) {
+SamplingArgs expect_renormalized(Call& call, const Tensor& probs, const Tensor& out) {
   const int64_t rows = expect_values(call, probs, true);
   call.expect("renorm_probs", out).of(DType::kFloat32).shape({rows, probs.size(1)}).dense_rows();
-  return {.top_p_value = 1, .renormalised = out.as<float>(), .renormalised_stride = out.stride(0)};
+  return {.top_p_value = 1, .renormalized = out.as<float>(), .renormalized_stride = out.stride(0)};
 }
 
 void top_k_renorm_probs(Call& call, const Tensor& probs, const Tensor& out, const MaybeTensor& top_k,
                         int64_t value) {
-  SamplingArgs args = expect_renormalised(call, probs, out);
+  SamplingArgs args = expect_renormalized(call, probs, out);
   args.top_k = data_or_null<void>(top_k);
   args.top_k_is_i64 = top_k && expect_integers(call, "top_k", *top_k, probs.size(0));
   args.top_k_value = std::clamp<int64_t>(value, 0, kMaxVocabulary);
@@ -157,7 +160,7 @@ void top_k_renorm_probs(Call& call, const Tensor& probs, const Tensor& out, cons
 
 void top_p_renorm_probs(Call& call, const Tensor& probs, const Tensor& out, const MaybeTensor& top_p,
                         double value) {
-  SamplingArgs args = expect_renormalised(call, probs, out);
+  SamplingArgs args = expect_renormalized(call, probs, out);
   args.top_p = expect_floats(call, "top_p", top_p, probs.size(0));
   args.top_p_value = static_cast<float>(value);
   launch(call, probs, true, args);

@@ -27,6 +27,13 @@ bool is_nvidia_name(std::string_view name) {
   return name.starts_with("sm_") && name.size() >= 5 && only(name.substr(3), "0123456789");
 }
 
+// Other generations have instructions of other shapes, which count as none.
+MatrixUnit amd_matrix_unit(std::string_view name) {
+  if (name == "gfx90a" || name.starts_with("gfx94") || name.starts_with("gfx95")) return MatrixUnit::kMfma;
+  if (name.starts_with("gfx110") || name.starts_with("gfx115")) return MatrixUnit::kWmmaGfx11;
+  return name.starts_with("gfx120") ? MatrixUnit::kWmmaGfx12 : MatrixUnit::kNone;
+}
+
 Target amd_target(const std::string& name) {
   const bool radeon_style = processor_of(name).size() == 7;  // gfx10 and later
   int lds_bytes = kCommonLdsBytes;
@@ -37,7 +44,8 @@ Target amd_target(const std::string& name) {
           .wave_size = radeon_style ? 32 : 64,
           .lds_bytes = lds_bytes,
           .topk_lds_bytes = topk_lds_budget(lds_bytes),
-          .fp8 = name.starts_with("gfx94") ? Fp8Format::kFnuz : Fp8Format::kOcp};
+          .fp8 = name.starts_with("gfx94") ? Fp8Format::kFnuz : Fp8Format::kOcp,
+          .matrix = amd_matrix_unit(name)};
 }
 
 // MI300's LDS rather than the card's own, so that what is gained here carries over.
@@ -47,7 +55,8 @@ Target nvidia_target(const std::string& name) {
           .wave_size = 32,
           .lds_bytes = kCommonLdsBytes,
           .topk_lds_bytes = topk_lds_budget(kCommonLdsBytes),
-          .fp8 = Fp8Format::kOcp};
+          .fp8 = Fp8Format::kOcp,
+          .matrix = MatrixUnit::kMma};
 }
 
 }  // namespace

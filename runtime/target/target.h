@@ -6,11 +6,13 @@
 #include <vector>
 
 #include "kernel_sources/platform/types.h"
-#include "runtime/target/tuning.h"
 
 namespace sglk {
 
 enum class Vendor { kAmd, kNvidia };
+
+// The instructions that multiply a 16 x 16 tile: CDNA's, RDNA 3's, RDNA 4's or NVIDIA's.
+enum class MatrixUnit { kNone, kMfma, kWmmaGfx11, kWmmaGfx12, kMma };
 
 // All that host and device code know of a GPU. It follows from the name alone, so that prewarming needs no
 // GPU; what varies within one name, such as the CU count, belongs to `Device`.
@@ -21,7 +23,7 @@ struct Target {
   int lds_bytes;
   int topk_lds_bytes;
   Fp8Format fp8;
-  Tuning tuning = tuning_for(wave_size);
+  MatrixUnit matrix;
 
   // The name without "-strict", which early steppings add. The compiler takes that for a target of its own.
   std::string_view processor() const;

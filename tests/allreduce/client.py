@@ -6,7 +6,7 @@ import torch
 import torch.distributed as dist
 
 from sgl_kernel import allreduce
-from sglk._cases._local_ranks import shareable
+from sglk._ranks.one_device import shareable
 
 MIB = 1 << 20
 

@@ -12,7 +12,7 @@ import torch
 from allreduce import client
 from sgl_kernel import allreduce
 from sglk._cases.allreduce import assert_is_sum
-from sglk._loader import runtime
+from sglk._core.loader import runtime
 from support import simulator
 from support.devices import capture, posing_as
 
@@ -22,7 +22,7 @@ NEARLY_WRAPPED = 2**32 - 5
 
 
 class Calls:
-    """Draws calls, and judges them all at the end, so that nothing synchronises the ranks in between."""
+    """Draws calls, and judges them all at the end, so that nothing synchronizes the ranks in between."""
 
     def __init__(self, rank, seed):
         torch.manual_seed(seed)

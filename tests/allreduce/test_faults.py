@@ -6,14 +6,14 @@ from functools import partial
 import pytest
 import torch
 
-from sglk._cases._local_ranks import local_ranks
 from sglk._cases.allreduce import reduce_quick, reduce_registered, reduce_unregistered
+from sglk._ranks.one_device import local_ranks
 from support.devices import capture
 
 OPERATORS = {
     "registered": reduce_registered,
     "unregistered": reduce_unregistered,
-    "quantised": partial(reduce_quick, level=2),
+    "quantized": partial(reduce_quick, level=2),
 }
 
 

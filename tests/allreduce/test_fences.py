@@ -6,7 +6,7 @@ from collections import defaultdict
 import pytest
 from tools.disassembly import control_flow, disassemble
 
-from sglk._loader import runtime
+from sglk._core.loader import runtime
 from support.targets import skip_if_too_new
 
 pytestmark = pytest.mark.simulator

@@ -6,8 +6,8 @@ import pytest
 import torch
 
 from sgl_kernel import allreduce
-from sglk._cases._local_ranks import local_ranks, shareable
 from sglk._cases.allreduce import reduce_quick, reduce_registered, reduce_unregistered
+from sglk._ranks.one_device import local_ranks, shareable
 from support import simulator
 from support.devices import capture
 

@@ -7,9 +7,9 @@ import pytest
 import torch
 
 from sgl_kernel import allreduce
-from sglk._cases._across_gpus import check_across
-from sglk._cases._local_ranks import local_ranks
 from sglk._cases.allreduce import assert_is_sum, reduce_unregistered, reduced
+from sglk._ranks.across_gpus import check_across
+from sglk._ranks.one_device import local_ranks
 from support import simulator
 from support.scripts import run_script
 

@@ -7,7 +7,7 @@ import pytest
 import torch
 
 from sglk._cases import allreduce as reference
-from sglk._cases._local_ranks import local_ranks
+from sglk._ranks.one_device import local_ranks
 
 pytestmark = pytest.mark.gpu
 
@@ -30,7 +30,7 @@ def plan_batch(rng):
 
 
 @pytest.mark.parametrize("size", [2, 4, 8])
-def test_unsynchronised_calls_of_mixed_sizes_and_levels(device, size):
+def test_unsynchronized_calls_of_mixed_sizes_and_levels(device, size):
     rng = random.Random(size)
     # Whole numbers that are constant over a run are exact at every level.
     runs = torch.randint(-15, 16, (size, ARENA // reference.RUN), device=device)

@@ -8,8 +8,8 @@ import pytest
 import torch
 
 from sglk._cases import allreduce as reference
-from sglk._cases._local_ranks import local_ranks
 from sglk._cases.allreduce import RUN, assert_is_sum, reduce_registered, reduce_unregistered, reduced
+from sglk._ranks.one_device import local_ranks
 from support.layouts import Guarded
 
 HALVES = [torch.float16, torch.bfloat16]
@@ -89,7 +89,7 @@ def test_out_may_be_the_input_itself(connect, device, count):
     [(torch.bfloat16, scale) for scale in (1e-30, 1, 1e5, 1e30)]
     + [(torch.float16, scale) for scale in (3e-4, 1e3)],
 )
-def test_quantisation_error_is_the_same_at_every_scale(connect, dtype, scale, level, limit):
+def test_quantization_error_is_the_same_at_every_scale(connect, dtype, scale, level, limit):
     inputs = list((torch.randn(8, 16_384) * scale).to(dtype))
     outs = reduced(connect(8), quick(level), inputs)
     assert_is_sum(outs, inputs, level)

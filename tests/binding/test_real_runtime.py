@@ -27,13 +27,13 @@ def test_the_loaded_runtime_is_the_one_used_and_no_device_is_a_clean_error(rocm,
     script = f"""
         import ctypes, json, pathlib
         ctypes.CDLL("{real}")
-        from sglk._loader import runtime
+        from sglk._core.loader import runtime
         runtime.set_torch_library_folders([])
         try:
             runtime.testing.pose_as(0, None, None)
         except RuntimeError as error:
             message = str(error)
-        runtime.testing.code_object(runtime.variant_names()[0], "gfx942")
+        runtime.testing.code_object(runtime.catalogue("gfx942")[0].name, "gfx942")
         files = {{line.split()[-1] for line in pathlib.Path("/proc/self/maps").read_text().splitlines()}}
         mapped = sorted(file for file in files if "/libamdhip64" in file or "/libhiprtc." in file)
         print(json.dumps([message, mapped, str(runtime.compiler(True).libraries[0].resolve())]))

@@ -125,7 +125,7 @@ def test_a_path_that_cannot_be_expanded_is_refused_by_name(sandbox, variable, te
 
 
 def test_a_relative_path_does_not_follow_the_working_folder(sandbox):
-    code = "import os; from sglk._loader import runtime; os.chdir('tmp')\n"
+    code = "import os; from sglk._core.loader import runtime; os.chdir('tmp')\n"
     code += f"runtime.testing.code_object({TWO[0]!r}, 'gfx942')"
     sandbox.python(code, SGLK_CACHE_DIR="cache")
     assert sandbox.files() == [sandbox.entry(TWO[0])]

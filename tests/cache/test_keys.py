@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from sglk._loader import runtime
+from sglk._core.loader import runtime
 from support.installs import install_compiler, rebuild
 from support.sandbox import VARIANTS, digests
 

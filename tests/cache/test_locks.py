@@ -50,7 +50,7 @@ def test_a_holder_killed_mid_compile_hands_the_lock_on(sandbox):
     holder.kill()
 
     assert finish(waiter).stdout == digests(VARIANT)
-    # Only a holder removes the lock file, so the waiter got the lock and did not just run out of patience.
+    # Only a holder removes the lock file, so the waiter got the lock and did not just run out of timeout.
     assert sandbox.files() == [sandbox.entry(VARIANT)]
 
 

@@ -2,8 +2,8 @@ import warnings
 
 import pytest
 
-from sglk._architectures import choose_targets
-from sglk._loader import runtime
+from sglk._core.architectures import choose_targets
+from sglk._core.loader import runtime
 from support.installs import install_hip
 from support.sandbox import build_library
 

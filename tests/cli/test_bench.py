@@ -6,11 +6,11 @@ import types
 import pytest
 import torch
 
-from sglk._bench import timing, tuning, workloads
+from sglk._bench import constants, timing, workloads
 from sglk._cases import FAMILY_NAMES, family
 from sglk._cases._case import Case
 from sglk._cli import bench, main
-from sglk._loader import runtime
+from sglk._core.loader import runtime
 
 pytestmark = pytest.mark.simulator
 
@@ -20,7 +20,7 @@ NORM, ROPE = "norm/fused_add_rmsnorm/1/4096", "rope/1/32/8/128/True"
 def usual_clock(launches, samples=15):
     """Says that the norm is twice as fast when one of its constants is doubled."""
     launches[0]()
-    return 1.0 if runtime.testing.tune(None, {})["norm_two_run_width"] > 4096 else 2.0
+    return 1.0 if runtime.constants(None)["norm_two_run_width"] > 4096 else 2.0
 
 
 @pytest.fixture
@@ -43,14 +43,14 @@ def run(monkeypatch, capsys):
 
 
 def test_the_table_says_which_constant_to_change(run):
-    before = tuning.current_constants()
+    before = constants.current_constants()
     status, out, _ = run(f" {NORM.upper()},{ROPE}")
     rows = {line.split()[0]: line.split()[1:] for line in out.splitlines() if line}
     assert status == 0
     assert rows[NORM] == rows[ROPE] == ["2.00", "0.50", "2.00", "4.00", "1.00"]
     width = before["norm_two_run_width"]
     assert f"With norm_two_run_width = {2 * width}, not {width}: {NORM} 2.00x" in out
-    assert tuning.current_constants() == before
+    assert constants.current_constants() == before
 
 
 def test_a_workload_that_does_not_fit_is_named_and_the_rest_run(run):

@@ -3,6 +3,8 @@ import os
 import pytest
 
 import sglk
+from sglk._bench.workloads import matching
+from sglk._core.words import choose_families
 from support.installs import ahead_on_path, install_torch
 from support.sandbox import VARIANTS, finish
 
@@ -73,3 +75,17 @@ def test_importing_loads_no_compiler_and_writes_nothing(sandbox):
     for library in ("libhiprtc", "libamd_comgr", "libamdhip64", "libsglk_simulator"):
         assert library not in maps.stdout
     assert not sandbox.cache.exists()
+
+
+@pytest.mark.parametrize(
+    "typed", ["norm;rope", " NORM , Rope ", "'norm' 'rope'", "[norm, rope]", "norm|rope;"]
+)
+def test_a_list_of_names_may_have_any_separator(typed):
+    known = ["norm", "quant", "rope"]
+    assert choose_families([typed], known) == matching(known, [typed]) == ["norm", "rope"]
+
+
+@pytest.mark.parametrize("typed", [[], ["all"], [" ALL"], ["norm,all"]])
+def test_all_names_every_family_and_workload(typed):
+    known = ["norm", "small"]
+    assert choose_families(typed, known) == matching(known, typed) == known

@@ -14,7 +14,7 @@ SONAME = "libamdhip64.so.7"
 
 SERVE = f"""
 import torch
-from sglk._loader import runtime
+from sglk._core.loader import runtime
 runtime.testing.code_object({VARIANT!r}, "gfx942")
 print(runtime.compiler(True).libraries[0])
 """
@@ -22,8 +22,9 @@ print(runtime.compiler(True).libraries[0])
 # One job of `sglk prewarm`, which would otherwise compile the whole catalogue for each layout.
 PREWARM_ONE = f"""
 import sglk
-from sglk._loader import runtime
-runtime.variant_names = lambda: [{VARIANT!r}]
+from sglk._core.loader import runtime
+chosen = [each for each in runtime.catalogue("gfx942") if each.name == {VARIANT!r}]
+runtime.catalogue = lambda target: chosen
 assert sglk.prewarm("gfx942").compiled == 1
 """
 
@@ -101,7 +102,7 @@ def test_of_two_loaded_hip_runtimes_pytorchs_is_used(sandbox):
     code = f"""
 import ctypes
 ctypes.CDLL("{first}"), ctypes.CDLL("{torch}")
-from sglk._loader import runtime
+from sglk._core.loader import runtime
 print(runtime.compiler(True).libraries[0])
 runtime.gpus(True)
 """

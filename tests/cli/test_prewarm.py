@@ -120,3 +120,16 @@ def test_prewarm_from_a_script_with_no_main_guard(nearly_baked):
 def test_prewarm_from_python_refuses_no_jobs():
     with pytest.raises(ValueError, match="jobs is 0"):
         sglk.prewarm("gfx942", jobs=0)
+
+
+def test_a_family_can_be_prewarmed_and_verified_alone(sandbox):
+    chosen = "--arch", "gfx942", "--family", "Grammar;kvcacheio"
+    assert "--family" in sandbox.sglk("verify", *chosen, status=1).stdout
+    sandbox.sglk("prewarm", *chosen)
+    assert {path.name.split(".")[1] for path in sandbox.files()} == {
+        "mask_tokens",
+        "mask_few_tokens",
+        "transfer_items",
+    }
+    sandbox.sglk("verify", *chosen)
+    assert "no family is named nrom" in sandbox.sglk("prewarm", *chosen, "nrom", status=2).stderr

@@ -5,8 +5,8 @@ import time
 
 import pytest
 
-from sglk._loader import runtime
-from sglk._metadata import read_metadata
+from sglk._core.loader import runtime
+from sglk._core.metadata import read_metadata
 from support.installs import install_compiler, rebuild
 from support.sandbox import VARIANTS
 

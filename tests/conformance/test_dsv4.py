@@ -5,7 +5,7 @@ import math
 import pytest
 import torch
 
-from sglk._cases._fp8 import device_fp8
+from sglk._fp8 import device_fp8
 from support.checks import (
     BF16,
     FNUZ,
@@ -37,7 +37,7 @@ def rope(x, freqs, positions):
     return out, terms
 
 
-def normalised(x, eps):
+def normalized(x, eps):
     x = x.double()
     return x / (x.square().mean(-1, keepdim=True) + eps).sqrt()
 
@@ -53,7 +53,7 @@ def assert_fp8(codes, want, slack, fp8):
 
 
 def assert_q(got, q, freqs, positions, eps):
-    want, terms = rope(normalised(q, eps), freqs, positions)
+    want, terms = rope(normalized(q, eps), freqs, positions)
     assert_within(got, want, (HALF_ULP + SLACK) * want.abs() + 1.01 * HALF_ULP * terms)
 
 
@@ -94,7 +94,7 @@ def test_q_token_strides_and_in_place(ops, device):
 def assert_cache(got, before, kv, weight, freqs, positions, slots, eps, page, fp8):
     keep = slots >= 0
     slots = slots[keep].long()
-    want, terms = rope(normalised(kv[keep], eps) * weight.double(), freqs, positions[keep])
+    want, terms = rope(normalized(kv[keep], eps) * weight.double(), freqs, positions[keep])
     base, offset = slots // page * page_bytes(page), slots % page
     value_at = (base + 576 * offset)[:, None] + torch.arange(576)
     scale_at = (base + 576 * page + 8 * offset)[:, None] + torch.arange(7)

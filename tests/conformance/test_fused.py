@@ -18,7 +18,7 @@ from support.checks import (
 from support.contracts.fused import (
     MODES,
     Attention,
-    Quantised,
+    Quantized,
     assert_norm_quant,
     assert_silu_quant,
     check_norm_quant,
@@ -88,7 +88,7 @@ def test_quant_any_width_and_alignment(device):
 def test_quant_row_strides(device):
     for mode in MODES:
         x, total, weight = spread(4, 2112), Guarded(spread(4, 1544), device), spread(1536)
-        result = Quantised(device, mode, 4, 1536)
+        result = Quantized(device, mode, 4, 1536)
         torch.ops.sglk.rmsnorm_quant_fp8(
             result.out, x.to(device)[:, :1536], total.tensor[:, 8:], weight.to(device), 1e-6, *result.scaling
         )
@@ -96,7 +96,7 @@ def test_quant_row_strides(device):
         assert_same_bits(
             total.read(), torch.cat([total.source[:, :8], x[:, :1536] + total.source[:, 8:]], 1), "residual"
         )
-        result = Quantised(device, mode, 4, 1024)
+        result = Quantized(device, mode, 4, 1024)
         torch.ops.sglk.silu_and_mul_quant_fp8(result.out, x.to(device)[:, 64:], *result.scaling)
         assert_silu_quant(*result.read(), x[:, 64:])
 
@@ -146,7 +146,7 @@ def test_quant_bad_arguments_are_refused(device):
     x, residual, weight, wide = (
         t.to(device) for t in (spread(4, 256), spread(4, 256), spread(256), spread(4, 512))
     )
-    result, short = Quantised(device, "group", 4, 256), lambda t: t[:3]
+    result, short = Quantized(device, "group", 4, 256), lambda t: t[:3]
 
     def scaling(at):
         return [
@@ -337,7 +337,7 @@ def test_graph_replay_follows_the_tensors(device):
     graph.replay()
     case.verify()
 
-    x, result = gate_and_up(16, 2048), Quantised(device, "static", 16, 2048)
+    x, result = gate_and_up(16, 2048), Quantized(device, "static", 16, 2048)
     source, scale = x.to(device), torch.ones(1, dtype=F32, device=device)
     graph = captured(lambda: torch.ops.sglk.silu_and_mul_quant_fp8(result.out, source, None, scale))
     scale.fill_(0.011)

@@ -35,7 +35,7 @@ from support.contracts.quant import (
     QUOTIENT,
     assert_codes,
     assert_quant,
-    assert_quantised,
+    assert_quantized,
     check_quant,
     launch,
     run_quant,
@@ -121,7 +121,7 @@ def test_group_floor_and_range_are_the_callers(ops, device):
     x = uneven(6, 512)
     x[0] = 0
     for fp8, eps, top in [(FNUZ, FLOOR, 240.0), (OCP, 1e-2, 224.0)]:
-        assert_quantised(
+        assert_quantized(
             *run_quant(ops, device, "group", x, fp8, eps=eps, top=top), x.double(), floor=eps, top=top
         )
 
@@ -238,7 +238,7 @@ def test_schemas_and_wrappers(ops, device):
     ]:
         codes, scales = unwritten(3, 256).to(device).view(OCP), poisoned(3, groups).to(device)
         assert getattr(package, name)(input=x.to(device), output_q=codes, output_s=scales, **options) is None
-        assert_quantised(codes.cpu(), scales.cpu(), x.double())
+        assert_quantized(codes.cpu(), scales.cpu(), x.double())
 
 
 @pytest.mark.big

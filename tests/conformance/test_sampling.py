@@ -11,7 +11,7 @@ from support.contracts.sampling import (
     draws,
     kept,
     logits_of,
-    renormalised,
+    renormalized,
     sample,
 )
 
@@ -147,7 +147,7 @@ def test_top_k_renorm(ops, device, rows, vocabulary, per_row):
     cutoffs = probs.sort(descending=True).values[torch.arange(rows), top_k.long() - 1]
     out = torch.full_like(probs, NAN, device=device)
     ops.top_k_renorm_probs(probs.to(device), out, top_k.to(device) if per_row else None, 20)
-    torch.testing.assert_close(out.cpu(), renormalised(probs, cutoffs), rtol=1e-5, atol=0)
+    torch.testing.assert_close(out.cpu(), renormalized(probs, cutoffs), rtol=1e-5, atol=0)
 
 
 @pytest.mark.parametrize("rows,vocabulary", SIZES)
@@ -161,7 +161,7 @@ def test_top_p_renorm(ops, device, rows, vocabulary, in_place):
     out = given if in_place else torch.full_like(given, NAN)
     ops.top_p_renorm_probs(given, out, top_p.to(device), 0.0)
     torch.testing.assert_close(
-        out.cpu(), renormalised(probs, ordered[torch.arange(rows), last]), rtol=1e-5, atol=0
+        out.cpu(), renormalized(probs, ordered[torch.arange(rows), last]), rtol=1e-5, atol=0
     )
 
 

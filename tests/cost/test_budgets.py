@@ -6,6 +6,7 @@ import pytest
 import torch
 from tools import cost
 
+from sglk._cases import FAMILY_NAMES, family
 from support.devices import run_probe
 
 pytestmark = pytest.mark.simulator
@@ -14,7 +15,15 @@ for_each_target = pytest.mark.parametrize("target", cost.BUDGETED_TARGETS, indir
 
 
 @for_each_target
-@pytest.mark.parametrize("workload", cost.counted_shapes())
+@pytest.mark.parametrize(
+    "workload",
+    [
+        pytest.param(case.label(shape), marks=pytest.mark.family(name))
+        for name in FAMILY_NAMES
+        for case in family(name).cases
+        for shape in case.counted
+    ],
+)
 def test_no_count_has_grown(target, workload):
     launches = cost.launches_of(*cost.counted_shapes()[workload])
     assert cost.overruns(launches, cost.budgets(target)[workload]) == [], (

@@ -2,14 +2,32 @@
 
 import fnmatch
 
-import pytest
 import torch
 
 from sglk._cases import FAMILY_NAMES, family
-from sglk._loader import runtime
-from support.cases import CASES, FAMILIES, for_each_operator
+from sglk._core.loader import runtime
+from support.cases import CASES, FAMILIES, for_each_family, for_each_operator
 from support.checks import assert_same_bits
 from support.devices import capture, gpu_index
+from support.targets import variant_names
+
+# For any one target. Each variant adds about a quarter of a second to a prewarm.
+VARIANT_BUDGETS = {
+    "activation": 14,
+    "allreduce": 12,
+    "dsv4": 9,
+    "fused": 30,
+    "grammar": 4,
+    "kvcacheio": 2,
+    "memory": 0,
+    "moe": 53,
+    "norm": 18,
+    "quant": 28,
+    "rope": 22,
+    "sampling": 10,
+    "speculative": 10,
+    "topk": 5,
+}
 
 
 def test_every_operator_has_a_case_or_an_exemption():
@@ -29,18 +47,23 @@ def test_every_case_is_timed():
 
 
 def test_the_benchmark_tries_every_constant(device):
-    assert {name for case in CASES for name in case.constants} == set(
-        runtime.testing.tune(gpu_index(device), {})
-    )
+    assert {name for case in CASES for name in case.constants} == set(runtime.constants(gpu_index(device)))
 
 
-def test_the_catalogue_is_under_300_variants():
-    assert len(runtime.variant_names()) < 300
+@for_each_family
+def test_a_family_keeps_to_its_budget_of_variants(family_name):
+    counts = [len(variant_names(target, family_name)) for target in runtime.LISTED_TARGETS]
+    assert max(counts) <= VARIANT_BUDGETS[family_name]
 
 
-@pytest.mark.parametrize("name", FAMILY_NAMES)
-def test_the_selftest_passes(device, name):
-    family(name).check(device)
+def test_every_variant_is_of_a_family_with_cases():
+    found = {variant.family for target in runtime.LISTED_TARGETS for variant in runtime.catalogue(target)}
+    assert found <= set(FAMILY_NAMES)
+
+
+@for_each_family
+def test_the_selftest_passes(device, family_name):
+    family(family_name).check(device)
 
 
 def assert_same_results(case, got, want):

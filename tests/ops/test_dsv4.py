@@ -5,7 +5,7 @@ import torch
 
 import sgl_kernel
 from sglk._cases import dsv4 as reference
-from sglk._cases._fp8 import device_fp8
+from sglk._fp8 import device_fp8
 from support.checks import FNUZ, OCP
 from support.contracts.dsv4 import make_freqs, make_positions, make_weight, page_bytes, spread
 from support.devices import posing_as

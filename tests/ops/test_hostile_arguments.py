@@ -6,7 +6,7 @@ from dataclasses import replace
 import torch
 
 from sglk._cases._case import assert_close
-from sglk._loader import runtime
+from sglk._core.loader import runtime
 from support.cases import for_each_operator
 from support.checks import assert_same_bits, raw_bytes
 from support.devices import gpu_index

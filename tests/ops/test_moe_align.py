@@ -20,10 +20,10 @@ def check_alignment(device, ids, buckets, block_size, pad=True, ignore=False, st
     out.check(ids, pad, ignore)
 
 
-@pytest.mark.parametrize("packed", [True, False], ids=["packed", "strided"])
+@pytest.mark.parametrize("aligned", [True, False], ids=["aligned", "strided"])
 @pytest.mark.parametrize("dtype", IDS, ids=str)
-def test_random_layouts_agree_with_pytorch(device, seed, dtype, packed):
-    rng = random.Random(f"{seed} {dtype} {packed}")
+def test_random_layouts_agree_with_pytorch(device, seed, dtype, aligned):
+    rng = random.Random(f"{seed} {dtype} {aligned}")
     for max_tokens in (3, 12, 80, 400):
         buckets, shape = (
             rng.randint(1, rng.choice([10, 600])),
@@ -31,14 +31,14 @@ def test_random_layouts_agree_with_pytorch(device, seed, dtype, packed):
         )
         ids = torch.randint(-2, buckets, shape, dtype=dtype)
         flags = rng.random() < 0.7, rng.random() < 0.5
-        layout = (None, 0) if packed else (padded_strides(shape, rng), rng.randint(1, 3))
+        layout = (None, 0) if aligned else (padded_strides(shape, rng), rng.randint(1, 3))
         block_size = rng.choice([1, 3, 16, 48, 128])
         check_alignment(device, ids, buckets, block_size, *flags, *layout, units=rng.choice([1, 3, 7]))
 
 
 @pytest.mark.parametrize("buckets, units", [(511, 8), (512, 2), (1536, 3)])
 @pytest.mark.parametrize("pairs", [31, 701, LONG])
-@pytest.mark.parametrize("skew", [0, 1], ids=["packed", "strided"])
+@pytest.mark.parametrize("skew", [0, 1], ids=["aligned", "strided"])
 @pytest.mark.parametrize("dtype", IDS, ids=str)
 def test_every_variant(device, dtype, skew, pairs, buckets, units):
     some_experts = torch.cat(

@@ -5,9 +5,9 @@ import pytest
 import torch
 
 import sgl_kernel
-from sglk._cases._tuned import tuned
+from sglk._bench.constants import changed_constants
 from sglk._cases.moe import best_experts, sigmoid_gate, softmax_gate
-from sglk._loader import runtime
+from sglk._core.loader import runtime
 from support import simulator
 from support.contracts.moe import assert_gate, assert_valid_ids
 from support.devices import capture, gpu_index, posing_as
@@ -33,7 +33,7 @@ def route(device, gate, logits, k, renormalize=False, bias=None, cap=0.0, stride
     weights = Guarded(torch.zeros(len(logits), k), device, skew=skew)
     ids = Guarded(torch.zeros(len(logits), k, dtype=torch.int32), device, skew=skew)
     bias = None if bias is None else Guarded(bias, device, skew=skew).tensor
-    with posing_as(device, compute_units=1), tuned(gpu_index(device), gate_shared_experts=512):
+    with posing_as(device, compute_units=1), changed_constants(gpu_index(device), gate_shared_experts=512):
         source = Guarded(logits, device, strides, skew).tensor
         call(gate, weights.tensor, ids.tensor, source, renormalize, bias, cap)
     return weights.read(), ids.read().long()
@@ -97,18 +97,18 @@ def test_experts_with_a_bias_of_minus_infinity_come_last_in_order(device):
     torch.testing.assert_close(weights, logits.sigmoid().gather(1, ids))
 
 
-def test_subnormal_sigmoids_renormalise_to_their_shares(device):
+def test_subnormal_sigmoids_renormalize_to_their_shares(device):
     logits = torch.linspace(-86, -102, 4)[:, None] - torch.rand(4, 16)
     assert_gate("sigmoid", *route(device, "sigmoid", logits, 4, True), logits, True, atol=0)
 
 
-def test_sigmoids_that_all_underflow_renormalise_to_zero(device):
+def test_sigmoids_that_all_underflow_renormalize_to_zero(device):
     logits = torch.tensor([[-INF] * 8, [-3e38] * 8, [-200.0] * 8])
     assert route(device, "sigmoid", logits, 3, True)[0].eq(0).all()
 
 
 @pytest.mark.parametrize("gate", GATES)
-def test_a_lone_renormalised_weight_is_exactly_one(device, gate):
+def test_a_lone_renormalized_weight_is_exactly_one(device, gate):
     assert route(device, gate, 5 * torch.randn(200, 8), 1, True)[0].eq(1).all()
 
 

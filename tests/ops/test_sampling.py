@@ -137,7 +137,7 @@ def check_sampling(device, rng, kind, rows, vocabulary):
         assert_drawn(token, row, weights_of(row, own.pop("temperature", None)), **own)
 
 
-def check_renormalising(device, rng, kind, rows, vocabulary):
+def check_renormalizing(device, rng, kind, rows, vocabulary):
     probs = torch.stack([weights_of(ROWS[kind](vocabulary), 1) for _ in range(rows)]).float()
     settings = random_settings(rng, rows, vocabulary)
     by_k = sgl_kernel.top_k_renorm_prob(probs.to(device), settings["top_k"].to(device)).cpu()
@@ -157,7 +157,7 @@ def check_renormalising(device, rng, kind, rows, vocabulary):
             )
 
 
-@pytest.mark.parametrize("check", [check_sampling, check_renormalising])
+@pytest.mark.parametrize("check", [check_sampling, check_renormalizing])
 @pytest.mark.parametrize("kind", ROWS)
 def test_random_settings(device, check, kind):
     rng = random.Random(kind)
@@ -181,7 +181,7 @@ def test_a_vocabulary_that_takes_a_second_round(device, kind):
 
 
 @pytest.mark.big
-@pytest.mark.parametrize("check", [check_sampling, check_renormalising])
+@pytest.mark.parametrize("check", [check_sampling, check_renormalizing])
 @pytest.mark.parametrize("kind", ROWS)
 def test_random_settings_at_real_sizes(device, check, kind):
     rng = random.Random(kind)
@@ -243,3 +243,31 @@ def test_a_thousand_replays_give_the_same_tokens(device):
     for _ in range(1000):
         replay()
     assert not changes.any()
+
+
+def forms_of(number, device):
+    """As users pass a whole number, for three rows."""
+    dtypes = [torch.int64, torch.int32, torch.int16, torch.uint8]
+    tensors = [
+        torch.full(shape, number, dtype=dtype, device=device)
+        for dtype in dtypes
+        for shape in [(), (1,), (3,), (3, 1)]
+    ]
+    return [float(number), torch.tensor(number), torch.tensor([number]).numpy()[0], *tensors]
+
+
+def test_a_setting_may_be_any_kind_of_number_or_tensor(device):
+    logits = torch.randn(3, 200, device=device)
+    probs, draw = logits.softmax(-1), torch.rand(3, device=device)
+    calls = {
+        "temperature": (2, lambda x: sglk_ops.sample_from_logits(logits, x, uniform=draw)),
+        "top_k": (5, lambda x: sglk_ops.sample_from_logits(logits, top_k=x, uniform=draw)),
+        "top_p": (0, lambda x: sglk_ops.sample_from_probs(probs, top_p=x, uniform=draw)),
+        "min_p": (1, lambda x: sglk_ops.sample_from_probs(probs, min_p=x, uniform=draw)),
+        "uniform": (0, lambda x: sglk_ops.sample_from_probs(probs, uniform=x)),
+        "renormalized top_k": (5, lambda x: sgl_kernel.top_k_renorm_probs(probs, x)),
+        "renormalized top_p": (1, lambda x: sgl_kernel.top_p_renorm_probs(probs, x)),
+    }
+    for name, (number, call) in calls.items():
+        want = call(number)
+        assert [form for form in forms_of(number, device) if not torch.equal(call(form), want)] == [], name

@@ -15,10 +15,10 @@ import torch
 import torch.distributed as dist
 from tools import cost
 
-from sglk._cases._proving import prove, variants_for
 from sglk_sglang import _hook
 from sglk_sglang._hook import Hook
 from sglk_sglang._proof import Proof
+from sglk_sglang._proving import prove, variants_for
 from sglk_sglang._ranks import agree
 from sglk_sglang._server import Server, server
 from sglk_sglang._settings import FAMILIES, Settings, parse_settings
@@ -117,7 +117,7 @@ def test_no_proof_runs_in_a_capture_or_on_one_of_several_ranks(monkeypatch):
 
 
 def test_hooks_under_torch_compile(device, compile_whole, monkeypatch):
-    """Quantisation is traced, and a hook that works in place leaves the call to SGLang."""
+    """Quantization is traced, and a hook that works in place leaves the call to SGLang."""
     hooks = {hook.name: hook for hook in HOOKS}
     monkeypatch.setattr(server, "fp8", torch.float8_e4m3fn)
     monkeypatch.setattr(quant, "_takes", lambda x: quant.QUANT.holds(x.dtype))
@@ -138,10 +138,10 @@ def test_hooks_under_torch_compile(device, compile_whole, monkeypatch):
 def test_a_proof_loads_what_it_launches_and_names_no_missing_kernel(proof, monkeypatch):
     monkeypatch.setattr(server, "fp8", torch.float8_e4m3fn)
     dtype = proof.dtypes[0]
-    assert all(variants_for([pattern], dtype) for pattern in proof.kernels)
+    assert all(variants_for([pattern], torch.empty(0, dtype=dtype)) for pattern in proof.kernels)
     with cost.counting() as launches:
         prove(proof.case, proof.shapes(dtype), [], torch.empty(0, dtype=dtype))
-    loaded = {name.replace(".", "_") for name in variants_for(proof.kernels, dtype)}
+    loaded = {name.replace(".", "_") for name in variants_for(proof.kernels, torch.empty(0, dtype=dtype))}
     assert {kernel for kernel, _ in launches} <= loaded
 
 
@@ -152,5 +152,5 @@ def test_ranks_keep_only_what_all_of_them_proved():
 
 
 def test_a_rank_that_comes_too_late_gets_the_same_answer():
-    store, patience = dist.HashStore(), timedelta(milliseconds=10)
-    assert [agree(store, rank, 2, {"sampling"}, patience) for rank in range(2)] == [set(), set()]
+    store, timeout = dist.HashStore(), timedelta(milliseconds=10)
+    assert [agree(store, rank, 2, {"sampling"}, timeout) for rank in range(2)] == [set(), set()]

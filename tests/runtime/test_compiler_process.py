@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from sglk._loader import runtime
+from sglk._core.loader import runtime
 from support.installs import install_compiler, rebuild
 from support.sandbox import (
     VARIANTS,
@@ -29,7 +29,7 @@ STRANGER = 54321
 
 PRELUDE = f"""
 import hashlib, os, resource, signal, subprocess, sys, threading
-from sglk._loader import runtime
+from sglk._core.loader import runtime
 FIRST, SECOND, THIRD = {VARIANTS[:3]}
 def fetch(variant=FIRST):
     try:
@@ -364,7 +364,7 @@ def test_a_compiler_that_always_includes_its_built_in_header(sandbox):
           return REAL(hiprtcCompileProgram)(program, count, options);
         }"""
     each_kernel = """
-for variant in {name.partition(".")[0]: name for name in runtime.variant_names()}.values():
+for variant in {each.name.partition(".")[0]: each.name for each in runtime.catalogue("gfx1201")}.values():
     assert runtime.testing.code_object(variant, "gfx1201").startswith(b"\\x7fELF")
 print("compiled")"""
     variables = {"SGLK_HIPRTC_LIBRARY": wrapped_hiprtc(sandbox, source), "SGLK_SIMULATE": "gfx942"}

@@ -24,14 +24,6 @@ NATIVE_LAYERS = [
     "runtime/ops",
     "python/bindings",
 ]
-RUN_OPERATORS = (
-    "sglk.ops",
-    "sglk._cases",
-    "sglk._bench",
-    "sglk._cli.selftest",
-    "sglk._cli.bench",
-    "sglk._cli.device",
-)
 
 
 def layer_of(path):
@@ -86,19 +78,11 @@ def test_python_modules_form_no_cycle():
     assert set(graphlib.TopologicalSorter(graph).static_order()) == graph.keys()
 
 
-def test_only_the_parts_of_sglk_that_run_operators_sit_above_sgl_kernel():
-    above = ("sgl_kernel", "sglk_sglang", *RUN_OPERATORS)
-    upward = [
-        (module, other)
-        for module, used in imports().items()
-        for other in used
-        if other.startswith(above) and not module.startswith(above)
-    ]
-    assert upward == []
+def floor_of(module):
+    floors = [("sglk._core", "sglk._runtime", "sglk._version"), ("sgl_kernel",), ("sglk.",), ("sglk_sglang",)]
+    return next((floor for floor, names in enumerate(floors) if module.startswith(names)), 0)
 
 
-def test_sgl_kernel_uses_nothing_above_it():
-    below_it = {"sglk", "sglk._loader"}
-    for module, used in imports().items():
-        if module.startswith("sgl_kernel"):
-            assert {other for other in used if not other.startswith("sgl_kernel")} <= below_it
+def test_no_python_module_imports_a_higher_floor():
+    pairs = ((module, other) for module, used in imports().items() for other in used)
+    assert [(module, other) for module, other in pairs if floor_of(other) > floor_of(module)] == []

@@ -13,7 +13,7 @@ from packaging.requirements import Requirement
 from tools.kernel import with_includes_inlined
 
 import sglk
-from sglk._loader import runtime
+from sglk._core.loader import runtime
 
 pytestmark = pytest.mark.simulator
 
@@ -94,7 +94,9 @@ def crc64(data):
 
 def spoilt_cache(folder):
     """Holds one entry, with the right key and checksum, and the code of a norm that is 2% too large."""
-    (variant,) = (each for each in runtime.catalogue() if each.name == "rms_norm.f16.runs1.packed.narrow")
+    (variant,) = (
+        each for each in runtime.catalogue("gfx1201") if each.name == "rms_norm.f16.runs1.aligned.narrow"
+    )
     runtime.prewarm(variant.name, "gfx1201", folder)
     source = with_includes_inlined(variant.source, "entry", "nvidia", set())
     code = runtime.compile_probe(

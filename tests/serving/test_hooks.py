@@ -144,7 +144,7 @@ def test_a_subclass_keeps_its_formula_and_deterministic_mode_its_bits():
     assert_passed_on(layer, randn(3, 256))
 
 
-def test_quantisation():
+def test_quantization():
     kernels, x, scale = sglang("kernels.ops.quantization.fp8_kernel"), randn(3, 256), torch.tensor([0.02])
     for options in {}, {"column_major_scales": True}, {"eps": 10.0}:
         call = functools.partial(kernels.per_token_group_quant_fp8, group_size=128, **options)
@@ -183,7 +183,7 @@ def fp8_block(mode):
 
 
 @pytest.mark.parametrize("mode, calls", [("static", 2), ("token", 2), ("group", 2), ("tensor", 4)])
-def test_norms_and_activations_that_quantise(mode, calls, monkeypatch):
+def test_norms_and_activations_that_quantize(mode, calls, monkeypatch):
     fp8 = sglang("srt.layers.quantization.fp8_utils")
     monkeypatch.setattr(
         fp8, "static_quant_fp8", lambda x, scale, **_: fp8.scaled_fp8_quant(x, scale)
@@ -197,7 +197,7 @@ def test_norms_and_activations_that_quantise(mode, calls, monkeypatch):
         assert_same_bits(got[1], want[1])
 
 
-def test_an_adapter_gets_its_input_unquantised(runner):
+def test_an_adapter_gets_its_input_unquantized(runner):
     lora = mock.patch.object(
         sglang("srt.runtime_context"), "get_lora", return_value=types.SimpleNamespace(enable_lora=True)
     )
@@ -397,7 +397,7 @@ def test_seeds_and_filtered_probabilities_are_passed_on(runner):
     assert_passed_on(filtered, torch.rand(ROWS, 9), info.top_ks, info.top_ps, info.min_ps, False, None, None)
 
 
-def test_renormalising():
+def test_renormalizing():
     renorm, probs = sglang("srt.layers.sampling_renorm"), (3 * torch.randn(3, 300)).softmax(1)
     for setting in 20, torch.tensor([1, 7, 1 << 30], dtype=torch.int32):
         assert_served(renorm.top_k_renorm_prob, probs, setting, tolerance=1e-5)

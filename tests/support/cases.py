@@ -15,8 +15,13 @@ def _first_shape_of_each_operator(case):
 for_each_operator = pytest.mark.parametrize(
     "case, shape",
     [
-        pytest.param(case, shape, id=case.label(shape))
-        for case in CASES
+        pytest.param(case, shape, id=case.label(shape), marks=pytest.mark.family(name))
+        for name in FAMILY_NAMES
+        for case in family(name).cases
         for shape in _first_shape_of_each_operator(case)
     ],
+)
+
+for_each_family = pytest.mark.parametrize(
+    "family_name", [pytest.param(name, marks=pytest.mark.family(name)) for name in FAMILY_NAMES]
 )

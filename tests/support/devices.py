@@ -6,7 +6,7 @@ import struct
 import pytest
 import torch
 
-from sglk._loader import runtime
+from sglk._core.loader import runtime
 from support import simulator
 
 

@@ -5,7 +5,7 @@ import hashlib
 import os
 import sys
 
-from sglk._loader import runtime
+from sglk._core.loader import runtime
 
 STRANGER = 54321
 

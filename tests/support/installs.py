@@ -3,7 +3,7 @@
 import shutil
 from pathlib import Path
 
-from sglk._loader import runtime
+from sglk._core.loader import runtime
 from support.sandbox import build_library
 
 _OURS = ("libhiprtc.so", "libamd_comgr.so", "libamdhip64.so")

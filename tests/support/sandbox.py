@@ -16,10 +16,10 @@ from typing import NamedTuple
 import pytest
 
 import sglk
-from sglk._loader import runtime
+from sglk._core.loader import runtime
 
 TARGET = "gfx942"
-CATALOGUE = runtime.variant_names()
+CATALOGUE = [variant.name for variant in runtime.catalogue(TARGET)]
 # Quick to compile, and reached by the simplest calls.
 VARIANTS = [name for name in CATALOGUE if name.startswith("activate.")]
 

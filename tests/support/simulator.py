@@ -5,7 +5,7 @@ import ctypes
 import functools
 from pathlib import Path
 
-from sglk._loader import runtime
+from sglk._core.loader import runtime
 
 
 class Launch(ctypes.Structure):

@@ -4,9 +4,8 @@ import os
 
 import pytest
 
-import sglk
-from sglk._architectures import split_names
-from sglk._loader import runtime
+from sglk._core.architectures import split_names
+from sglk._core.loader import runtime
 
 
 def chosen_targets():
@@ -20,6 +19,11 @@ def skip_if_too_new(name):
         pytest.skip(f"{name} WAS NOT CHECKED: {compiler.libraries[0]} is too old for it")
 
 
-def prewarm_or_skip(name):
-    skip_if_too_new(name)
-    sglk.prewarm(name)
+def variant_names(target, family=None):
+    return [variant.name for variant in runtime.catalogue(target) if family in (None, variant.family)]
+
+
+def code_objects(target, family):
+    """By variant."""
+    skip_if_too_new(target)
+    return {name: runtime.testing.code_object(name, target) for name in variant_names(target, family)}

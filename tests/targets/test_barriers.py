@@ -5,8 +5,8 @@ import re
 import pytest
 from tools.disassembly import control_flow, disassemble
 
-from sglk._loader import runtime
-from support.targets import chosen_targets, prewarm_or_skip
+from support.cases import for_each_family
+from support.targets import chosen_targets, code_objects
 
 pytestmark = pytest.mark.simulator
 
@@ -28,15 +28,19 @@ def exposed_barriers(listing):
     return sorted(offset for offset in reached if BARRIER.match(listing[offset]))
 
 
-@pytest.mark.parametrize("target", chosen_targets())
-def test_every_lds_access_is_waited_for_before_a_barrier(target):
-    prewarm_or_skip(target)
-    listings = {
-        name: disassemble(runtime.testing.code_object(name, target), target)
-        for name in runtime.variant_names()
-    }
-    assert [name for name, listing in listings.items() if exposed_barriers(listing)] == []
+def listings(target, family):
+    return {name: disassemble(code, target) for name, code in code_objects(target, family).items()}
 
-    listing = next(listing for name, listing in listings.items() if name.startswith("select_top_k"))
-    without_waits = {offset: "s_nop 0" if WAIT.match(text) else text for offset, text in listing.items()}
-    assert exposed_barriers(without_waits), "the check cannot see a planted fault"
+
+@for_each_family
+@pytest.mark.parametrize("target", chosen_targets())
+def test_every_lds_access_is_waited_for_before_a_barrier(target, family_name):
+    assert [
+        name for name, listing in listings(target, family_name).items() if exposed_barriers(listing)
+    ] == []
+
+
+@pytest.mark.parametrize("target", chosen_targets())
+def test_the_check_catches_a_missing_wait(target):
+    for listing in listings(target, "topk").values():
+        assert exposed_barriers({at: "s_nop 0" if WAIT.match(text) else text for at, text in listing.items()})

@@ -2,9 +2,10 @@
 
 import pytest
 
-from sglk._loader import runtime
-from sglk._metadata import read_metadata
-from support.targets import chosen_targets, prewarm_or_skip
+from sglk._core.loader import runtime
+from sglk._core.metadata import read_metadata
+from support.cases import for_each_family
+from support.targets import chosen_targets, code_objects, variant_names
 
 pytestmark = pytest.mark.simulator
 
@@ -24,14 +25,13 @@ def broken_rules(code_object, target, threads, args_bytes, dynamic_lds_bytes=0):
     return [rule for rule, holds in rules.items() if not holds]
 
 
+@for_each_family
 @pytest.mark.parametrize("name", chosen_targets())
-def test_every_variant_suits_the_target(name):
-    prewarm_or_skip(name)
-    target = runtime.describe_target(name)
-
+def test_every_variant_suits_the_target(name, family_name):
+    target, variants = runtime.describe_target(name), {each.name: each for each in runtime.catalogue(name)}
     faults = {}
-    for variant in runtime.catalogue():
-        code = runtime.testing.code_object(variant.name, name)
+    for variant_name, code in code_objects(name, family_name).items():
+        variant = variants[variant_name]
         assert read_metadata(code).symbol == variant.symbol
         limit = variant.dynamic_lds_limit(target)
         if broken := broken_rules(code, target, variant.threads, variant.args_bytes, limit):
@@ -78,4 +78,4 @@ def test_the_check_catches_planted_faults(name, other):
 @pytest.mark.parametrize("size", [0, 3, 63, 600, 2000])
 def test_a_cut_code_object_is_refused(size):
     with pytest.raises(ValueError, match="code object"):
-        read_metadata(runtime.testing.code_object(runtime.variant_names()[0], "gfx942")[:size])
+        read_metadata(runtime.testing.code_object(variant_names("gfx942")[0], "gfx942")[:size])

@@ -4,13 +4,13 @@ import re
 
 import pytest
 
-from sglk._architectures import split_names
-from sglk._loader import runtime
-from sglk._metadata import read_metadata
+from sglk._core.architectures import split_names
+from sglk._core.loader import runtime
+from sglk._core.metadata import read_metadata
 
 pytestmark = pytest.mark.simulator
 
-VARIANT = runtime.variant_names()[0]
+VARIANT = runtime.catalogue("gfx942")[0].name
 
 
 @pytest.mark.parametrize("name", runtime.LISTED_TARGETS)

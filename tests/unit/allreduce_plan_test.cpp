@@ -33,7 +33,7 @@ TEST(AllReducePlan, MailboxesFitTheRegionAndTilesFitTheMailboxes) {
         ASSERT_LE(int64_t{sizeof(Control)} + int64_t{2} * ranks * layout.channels * layout.mailbox_bytes,
                   region_bytes);
         for (int64_t packs = 1; packs < kLargestMessage; packs += packs / 3 + 1) {
-          for (const int code_bits : {kUnquantised, 8, 6, 4})
+          for (const int code_bits : {kUnquantized, 8, 6, 4})
             expect_sound_split(layout, packs * kPackBytes, code_bits);
         }
       }

@@ -15,7 +15,7 @@ from functools import partial
 import torch
 
 from sglk._cases import allreduce as reference
-from sglk._cases._local_ranks import LocalRanks, local_ranks
+from sglk._ranks.one_device import LocalRanks, local_ranks
 
 KIB, MIB = 1 << 10, 1 << 20
 LEVELS = ("FP", "INT8", "INT6", "INT4")

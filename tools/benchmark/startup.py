@@ -43,14 +43,14 @@ def gpu_index() -> int | None:
 
 
 def start_device() -> None:
-    from sglk._loader import runtime
+    from sglk._core.loader import runtime
 
     runtime.testing.pose_as(gpu_index(), None, None)
 
 
 def disk_hit(target: str, entries: int, baked: Path, folder: Path) -> float:
     """The median over real entries, in a folder that is padded with entries of other keys."""
-    from sglk._loader import runtime
+    from sglk._core.loader import runtime
 
     folder.mkdir()
     real = [Path(shutil.copy(path, folder)) for path in sorted(baked.iterdir())[:100]]
@@ -66,8 +66,8 @@ def warm_first_call() -> float:
     import torch
 
     import sgl_kernel
-    from sglk._gpus import uses_amd
-    from sglk._loader import runtime
+    from sglk._core.gpus import uses_amd
+    from sglk._core.loader import runtime
 
     os.environ["SGLK_NO_COMPILE"] = "1"
     input = torch.ones(4, 256, dtype=torch.bfloat16, device="cpu" if gpu_index() is None else "cuda")
@@ -80,11 +80,12 @@ def warm_first_call() -> float:
 def cold_first_calls(folder: Path) -> dict[str, float]:
     """For each variant: compiling, storing and loading."""
     import sgl_kernel  # noqa: F401
-    from sglk._loader import runtime
+    from sglk._core.loader import runtime
 
     os.environ["SGLK_CACHE_DIR"] = str(folder)
     start_device()
-    return {name: seconds(runtime.load_variant, gpu_index(), name) for name in runtime.variant_names()}
+    variants = runtime.catalogue(runtime.target_of(gpu_index()).name)
+    return {each.name: seconds(runtime.load_variant, gpu_index(), each.name) for each in variants}
 
 
 def resident() -> int:
@@ -106,11 +107,11 @@ def very_first_call(folder: Path) -> float:
 def first_compile_memory(target: str, folder: Path) -> int:
     """The resident bytes that it adds to the server. The simulator, which loads LLVM, is left out."""
     import sgl_kernel  # noqa: F401
-    from sglk._loader import runtime
+    from sglk._core.loader import runtime
 
     os.environ["SGLK_CACHE_DIR"] = str(folder)
     before = resident()
-    runtime.testing.code_object(runtime.variant_names()[0], target)
+    runtime.testing.code_object(runtime.catalogue(target)[0].name, target)
     return resident() - before
 
 
@@ -123,7 +124,7 @@ def importing() -> tuple[float, int]:
 
 
 def measure(root: Path) -> list[tuple[str, str, str]]:
-    from sglk._architectures import choose_targets
+    from sglk._core.architectures import choose_targets
 
     target = choose_targets(None)[0]
     baked = root / "two jobs"

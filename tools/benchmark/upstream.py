@@ -13,7 +13,7 @@ def main() -> None:
     # The cases come from this checkout, without the loader that `import sglk` would need.
     sys.modules["sglk"] = types.ModuleType("sglk")
     sys.modules["sglk"].__path__ = [str(Path(__file__).parents[2] / "python" / "sglk")]
-    sys.modules["sglk._loader"] = mock.Mock()
+    sys.modules["sglk._core.loader"] = mock.Mock()
     importlib.import_module("sgl_kernel")
     from sglk._bench.timing import call_us
     from sglk._bench.workloads import all_workloads

@@ -1,4 +1,4 @@
-// hiprtc's interface over three parts: CLANG's front end, LLVM_LIBRARY's optimiser and code generator, and
+// hiprtc's interface over three parts: CLANG's front end, LLVM_LIBRARY's optimizer and code generator, and
 // LLD.
 #include <fcntl.h>
 #include <spawn.h>
@@ -53,7 +53,7 @@ bool run(Program& program, std::vector<std::string> command) {
   return status == 0;
 }
 
-// AMD's LLVM 22 is older than clang 22.1, and does not know this hint to the optimiser.
+// AMD's LLVM 22 is older than clang 22.1, and does not know this hint to the optimizer.
 void drop_newer_attribute(const fs::path& ir) {
   constexpr std::string_view kAttribute = " nocreateundeforpoison";
   std::string text = read_file(ir);

@@ -38,7 +38,6 @@ def parse_arguments() -> tuple[argparse.Namespace, list[str]]:
     add("--no-plugins", action="store_true")
     add("--save", metavar="FILE", help="write all logits to this file")
     add("--against", metavar="FILE", help="report the largest difference from the logits saved there")
-    add("--spoil-norm", type=float, metavar="FACTOR", help="scale the first RMSNorm, as a control")
     options, rest = parser.parse_known_args()
     options.batch = options.batch or ([2] if options.tiny else [1, 32])
     options.context = options.context or (8 if options.tiny else 480)
@@ -60,12 +59,6 @@ def import_only(config: Config) -> None:
 def apply_hooks(options: argparse.Namespace) -> None:
     from sglang.srt import plugins
 
-    def spoil(result: object, *_: object, **__: object) -> None:
-        if torch.is_tensor(result):  # only the first norm returns no residual
-            result.mul_(options.spoil_norm)
-
-    if options.spoil_norm:
-        plugins.HookRegistry.register("sglang.srt.layers.layernorm.RMSNorm.forward_hip", spoil)
     if not options.no_plugins:
         plugins.load_plugins()
     plugins.HookRegistry.apply_hooks()

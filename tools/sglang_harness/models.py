@@ -95,7 +95,7 @@ _DEEPSEEK_V3 = {
     },
 }
 
-# A name that ends in "fp8" is quantised as it is loaded.
+# A name that ends in "fp8" is quantized as it is loaded.
 MODELS: dict[str, Config] = {
     "llama": _LLAMA_3_8B,
     "llama-fp8": _LLAMA_3_8B,

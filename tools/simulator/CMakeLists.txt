@@ -56,7 +56,7 @@ target_link_options(sglk_simulator PRIVATE
     LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map
     LINKER:-Bsymbolic LINKER:--gc-sections LINKER:--no-undefined)
 
-# Optimised in every build type, since the whole test suite waits on it: lane loops for speed, the rest for
+# Optimized in every build type, since the whole test suite waits on it: lane loops for speed, the rest for
 # size. The host compiler must never fuse a multiply and an add that the kernel keeps apart.
 target_compile_options(sglk_simulator PRIVATE
     -Os -ffunction-sections -fno-semantic-interposition -ffp-contract=off -fno-math-errno -fno-trapping-math)

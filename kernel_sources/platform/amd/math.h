@@ -44,7 +44,7 @@ SGLK_DEVICE float saturate(float x) {
   return clamp(x, 0.0F, 1.0F);
 }
 
-// An optimiser barrier: the compiler forgets how `value` was made, so it cannot fuse or rearrange across it.
+// An optimizer barrier: the compiler forgets how `value` was made, so it cannot fuse or rearrange across it.
 template <class T>
 SGLK_DEVICE T opaque(T value) {
   asm("" : "+v"(value));

@@ -5,9 +5,9 @@
 namespace sglk {
 
 SGLK_DEVICE float widen(F16 x) {
-  float wide;
-  asm("cvt.f32.f16 %0, %1;" : "=f"(wide) : "h"(x.bits));
-  return wide;
+  float result;
+  asm("cvt.f32.f16 %0, %1;" : "=f"(result) : "h"(x.bits));
+  return result;
 }
 
 SGLK_DEVICE u32 f16_pair(float low, float high) {

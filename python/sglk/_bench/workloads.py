@@ -8,10 +8,11 @@ from typing import NamedTuple
 
 import torch
 
+from sglk._bench.constants import Change, try_constants
 from sglk._bench.timing import Limits, call_us, device_us, input_sets
-from sglk._bench.tuning import Change, try_constants
 from sglk._cases import FAMILY_NAMES, family
 from sglk._cases._case import Call, Case, Shape
+from sglk._core.words import split_words
 
 
 class Workload(NamedTuple):
@@ -45,8 +46,10 @@ def all_workloads(families: Sequence[str] = FAMILY_NAMES) -> list[Workload]:
 
 
 def matching(names: Sequence[str], typed: Sequence[str]) -> list[str]:
-    """The names that contain any of the parts typed, or all of them if none was."""
-    parts = [part for text in typed for part in text.lower().replace(",", " ").split()]
+    """The names that contain any of the parts typed, or all of them for "all" or for none."""
+    parts = split_words(typed)
+    if "all" in parts:
+        return list(names)
     for part in parts:
         if not any(part in name.lower() for name in names):
             words = sorted({word for name in names for word in name.split("/") if word[0].islower()})

@@ -8,8 +8,9 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from sglk._fp8 import FNUZ, OCP
+
 F32, F16, BF16, I32, I64 = torch.float32, torch.float16, torch.bfloat16, torch.int32, torch.int64
-OCP, FNUZ = torch.float8_e4m3fn, torch.float8_e4m3fnuz
 
 Shape = tuple[Any, ...]  # the arguments of a case's `make`
 SIZE = "N"  # in a sweep's shape, the argument that varies
@@ -53,7 +54,7 @@ class Case:
     small: Sequence[Shape]  # checked against the formula
     workloads: Sequence[Shape] = ()  # timed
     sweeps: Sequence[tuple[Shape, Sequence[int]]] = ()  # timed at each size, in search of cliffs
-    constants: Sequence[str] = ()  # of runtime/target/tuning.h, that choose its layouts
+    constants: Sequence[str] = ()  # that choose its layouts; see runtime/device/constant.h
     counted: Sequence[Shape] = ()  # a decode and a prefill shape, whose AMD counts have budgets in the tests
     canonical: Formula | None = None  # sorts outputs whose order is unspecified
     reads_on_host: bool = False  # the formulas do, so a graph cannot hold them and they are not timed
@@ -89,10 +90,10 @@ class Code(enum.Flag):
     """What a kernel's AMD code must show."""
 
     ANY = 0
-    WIDE_LOADS = enum.auto()  # it reads 16 bytes at a time
-    WIDE_STORES = enum.auto()
+    VECTOR_LOADS = enum.auto()  # it reads 16 bytes at a time
+    VECTOR_STORES = enum.auto()
     DPP_ONLY = enum.auto()  # no exchange between lanes goes through LDS
-    STREAMING = WIDE_LOADS | WIDE_STORES | DPP_ONLY
+    STREAMING = VECTOR_LOADS | VECTOR_STORES | DPP_ONLY
 
 
 @dataclass(frozen=True)

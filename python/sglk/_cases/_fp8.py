@@ -1,24 +1,11 @@
-"""The two FP8 formats, and quantisation to them in plain PyTorch."""
-
-import os
+"""Quantization to FP8 in plain PyTorch."""
 
 import torch
 from torch import Tensor
 
-from sglk._cases._case import FNUZ, OCP
+from sglk._fp8 import FP8_LIMITS, GROUP
 
-FP8_LIMITS = {OCP: 448.0, FNUZ: 224.0}
-GROUP = 128
 SCALE_FLOOR = 1e-10
-
-
-def device_fp8(device: torch.device) -> torch.dtype:
-    """The format in which SGLang reads a uint8 tensor on this device."""
-    if device.type == "cpu":
-        name = os.environ["SGLK_SIMULATE"]
-    else:
-        name = getattr(torch.cuda.get_device_properties(device), "gcnArchName", "")
-    return FNUZ if "gfx94" in name.lower() else OCP
 
 
 def scales_for(mode: str, tokens: int, width: int) -> tuple[Tensor | None, Tensor | None]:

@@ -7,7 +7,7 @@ from torch.nn import functional
 
 import sgl_kernel
 from sglk._cases._case import Code, Family
-from sglk._cases._local_ranks import LocalRanks, local_ranks, shareable
+from sglk._ranks.one_device import LocalRanks, local_ranks, shareable
 
 CODE_BITS = {1: 8, 2: 6, 3: 4}  # by level
 RUN = 64
@@ -22,7 +22,7 @@ def exact_sum(inputs: Sequence[Tensor]) -> Tensor:
 
 
 def error_bound(inputs: Sequence[Tensor], level: int) -> Tensor:
-    """How far each element of a quantised sum of flat tensors may be from the true one."""
+    """How far each element of a quantized sum of flat tensors may be from the true one."""
     count = inputs[0].numel()
     runs = functional.pad(torch.stack(list(inputs)).double(), (0, -count % RUN)).view(len(inputs), -1, RUN)
     reach = runs.abs().amax(2).sum(0).repeat_interleave(RUN)[:count]

@@ -3,12 +3,12 @@
 import torch
 from torch import Tensor
 
-from sglk._cases._case import BF16, FNUZ, I32, OCP, SIZE, Call, Case, Code, Family, ladder, size
-from sglk._cases._fp8 import FP8_LIMITS, device_fp8
+from sglk._cases._case import BF16, I32, SIZE, Call, Case, Code, Family, ladder, size
 from sglk._cases.rope import table_and_positions
+from sglk._fp8 import FNUZ, FP8_LIMITS, OCP, device_fp8
 
 
-def _normalised(x: Tensor, eps: float) -> Tensor:
+def _normalized(x: Tensor, eps: float) -> Tensor:
     return x * torch.rsqrt(x.square().mean(-1, keepdim=True) + eps)
 
 
@@ -27,12 +27,12 @@ def _hadamard(x: Tensor) -> Tensor:
 
 
 def query(q_input: Tensor, freqs_cis: Tensor, positions: Tensor, eps: float) -> Tensor:
-    return _rotated(_normalised(q_input.to(freqs_cis.dtype), eps), freqs_cis, positions)
+    return _rotated(_normalized(q_input.to(freqs_cis.dtype), eps), freqs_cis, positions)
 
 
 def key(kv: Tensor, kv_weight: Tensor, freqs_cis: Tensor, positions: Tensor, eps: float) -> Tensor:
-    """Before quantisation."""
-    weighted = _normalised(kv.to(freqs_cis.dtype), eps) * kv_weight
+    """Before quantization."""
+    weighted = _normalized(kv.to(freqs_cis.dtype), eps) * kv_weight
     return _rotated(weighted.unsqueeze(1), freqs_cis, positions).squeeze(1)
 
 

@@ -1,11 +1,12 @@
 import torch
 from torch import Tensor
 
-from sglk._cases._case import BF16, F16, FNUZ, OCP, SIZE, Call, Case, Code, Family, ladder, size
+from sglk._cases._case import BF16, F16, SIZE, Call, Case, Code, Family, ladder, size
 from sglk._cases._fp8 import quantize, scales_for
 from sglk._cases.activation import REFERENCES
-from sglk._cases.norm import EPS, TILE_WIDTHS, add_to_residual, normalised, random_weight
+from sglk._cases.norm import EPS, TILE_WIDTHS, add_to_residual, normalized, random_weight
 from sglk._cases.rope import rotated, table_and_positions
+from sglk._fp8 import FNUZ, OCP
 
 _MODES = ("token", "group", "static")
 
@@ -13,7 +14,7 @@ _MODES = ("token", "group", "static")
 def _norm_formula(
     out: Tensor, input: Tensor, residual: Tensor | None, weight: Tensor, eps: float, *scales: Tensor | None
 ) -> None:
-    quantize(out, normalised(add_to_residual(input, residual), weight, eps), *scales)
+    quantize(out, normalized(add_to_residual(input, residual), weight, eps), *scales)
 
 
 def norm_quant(mode: str, tokens: int, width: int, dtype: torch.dtype = BF16, fp8: torch.dtype = OCP) -> Call:
@@ -52,7 +53,7 @@ def _qk_formula(
     v_scale: Tensor | None,
 ) -> None:
     for heads, weight in (q, q_weight), (k, k_weight):
-        x = heads.float() if weight is None else normalised(heads, weight, eps, offset)
+        x = heads.float() if weight is None else normalized(heads, weight, eps, offset)
         heads.copy_(rotated(positions, x, table, is_neox))
     for heads, cache, scale in (k, k_cache, k_scale), (v, v_cache, v_scale):
         limit = torch.finfo(cache.dtype).max
@@ -155,7 +156,7 @@ FAMILY = Family(
         ),
     ],
     kernels={
-        "rms_norm_fp8.*.packed.*": Code.STREAMING,
+        "rms_norm_fp8.*.aligned.*": Code.STREAMING,
         "rms_norm_fp8.*": Code.DPP_ONLY,
         "qk_norm_rope_store.*": Code.STREAMING,
     },

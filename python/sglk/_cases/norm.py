@@ -11,7 +11,7 @@ EPS = 1e-6
 TILE_WIDTHS = (128, 1536, 2560, 16392, 77, 1031, 16390)
 
 
-def normalised(x: Tensor, weight: Tensor, eps: float, offset: float = 0) -> Tensor:
+def normalized(x: Tensor, weight: Tensor, eps: float, offset: float = 0) -> Tensor:
     x = x.float()
     return x * torch.rsqrt(x.square().mean(-1, keepdim=True) + eps) * (weight.float() + offset)
 
@@ -30,11 +30,11 @@ def random_weight(width: int, dtype: torch.dtype) -> Tensor:
 
 
 def _plain(offset: float, out: Tensor, input: Tensor, weight: Tensor, eps: float, _pdl: bool) -> None:
-    out.copy_(normalised(input, weight, eps, offset))
+    out.copy_(normalized(input, weight, eps, offset))
 
 
 def _fused(offset: float, input: Tensor, residual: Tensor, weight: Tensor, eps: float, _pdl: bool) -> None:
-    input.copy_(normalised(add_to_residual(input, residual), weight, eps, offset))
+    input.copy_(normalized(add_to_residual(input, residual), weight, eps, offset))
 
 
 _FORMULAS = {
@@ -85,5 +85,5 @@ FAMILY = Family(
             counted=[("fused_add_rmsnorm", 1, 4096), ("rmsnorm", 16, 1536), ("fused_add_rmsnorm", 128, 7168)],
         )
     ],
-    kernels={"rms_norm.*.packed.*": Code.STREAMING, "rms_norm.*": Code.DPP_ONLY},
+    kernels={"rms_norm.*.aligned.*": Code.STREAMING, "rms_norm.*": Code.DPP_ONLY},
 )

@@ -1,9 +1,10 @@
 import torch
 from torch import Tensor
 
-from sglk._cases._case import BF16, F16, F32, FNUZ, OCP, SIZE, Call, Case, Code, Family, ladder, size
-from sglk._cases._fp8 import FP8_LIMITS, GROUP, SCALE_FLOOR, quantize, scales_for
+from sglk._cases._case import BF16, F16, F32, SIZE, Call, Case, Code, Family, ladder, size
+from sglk._cases._fp8 import SCALE_FLOOR, quantize, scales_for
 from sglk._cases.norm import TILE_WIDTHS
+from sglk._fp8 import FNUZ, FP8_LIMITS, GROUP, OCP
 
 
 def _per_token(input: Tensor, codes: Tensor, scales: Tensor, *_: object) -> None:
@@ -23,7 +24,7 @@ def quant(mode: str, tokens: int, width: int, dtype: torch.dtype = BF16, fp8: to
 
 
 FAMILY = Family(
-    "FP8 quantisation",
+    "FP8 quantization",
     [
         Case(
             quant,
@@ -71,10 +72,10 @@ FAMILY = Family(
         )
     ],
     kernels={
-        "quantize_rows.*.packed*": Code.WIDE_LOADS | Code.DPP_ONLY,
+        "quantize_rows.*.aligned*": Code.VECTOR_LOADS | Code.DPP_ONLY,
         "quantize_rows.*": Code.DPP_ONLY,
-        "quantize_spread_rows.*": Code.WIDE_LOADS | Code.DPP_ONLY,
-        "partial_maxima.*.packed": Code.WIDE_LOADS,
+        "quantize_spread_rows.*": Code.VECTOR_LOADS | Code.DPP_ONLY,
+        "partial_maxima.*.aligned": Code.VECTOR_LOADS,
         "partial_maxima.*": Code.ANY,
         "store_floor_scale": Code.ANY,
     },

@@ -80,5 +80,5 @@ FAMILY = Family(
             workloads=[(32,)],
         ),
     ],
-    kernels={"clamp_position.*": Code.DPP_ONLY, "rope.*.packed": Code.STREAMING, "rope.*": Code.DPP_ONLY},
+    kernels={"clamp_position.*": Code.DPP_ONLY, "rope.*.aligned": Code.STREAMING, "rope.*": Code.DPP_ONLY},
 )

@@ -145,8 +145,8 @@ FAMILY = Family(
         ),
     ],
     kernels={
-        "summarise_segments.*": Code.WIDE_LOADS | Code.DPP_ONLY,
-        "sample_*_rows.*": Code.WIDE_LOADS,
-        "write_renormalised": Code.STREAMING,
+        "summarize_segments.*": Code.VECTOR_LOADS | Code.DPP_ONLY,
+        "sample_*_rows.*": Code.VECTOR_LOADS,
+        "write_renormalized": Code.STREAMING,
     },
 )

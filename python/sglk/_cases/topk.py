@@ -98,5 +98,5 @@ FAMILY = Family(
             counted=[("plain", 1, 8192), ("plain", 1, 131072), ("dsv4", 8, 65536), ("plain", 320, 49152)],
         )
     ],
-    kernels={"select_top_k.*": Code.WIDE_LOADS},
+    kernels={"select_top_k.*": Code.VECTOR_LOADS},
 )

@@ -63,7 +63,20 @@ def build_parser() -> ArgumentParser:
         help="processes that compile (default: one per CPU, up to 8)",
     )
 
-    add_command("verify", "check that every kernel is in the cache and intact", arch_help=_TARGETS_HELP)
+    verify = add_command(
+        "verify", "check that every kernel is in the cache and intact", arch_help=_TARGETS_HELP
+    )
+    for command in (prewarm, verify):
+        command.add_argument(
+            "--family",
+            dest="families",
+            nargs="+",
+            action="extend",
+            default=[],
+            metavar="LIST",
+            help="only these families, such as norm,sampling",
+        )
+
     info = add_command("info", "show what was found and chosen, and what is wrong")
     info.add_argument("--strict", action="store_true", help="exit with status 1 if there is any problem")
     add_command("list", "show the cache's entries", module="listing", arch_help="only these architectures")
@@ -114,7 +127,7 @@ def use_only(folder: Path | None) -> None:
 def _folder(text: str) -> Path:
     if not text.strip():  # an unset shell variable, which must not mean the current folder
         raise ArgumentTypeError("expected a folder, not an empty string")
-    from sglk._filling import folder_as_typed
+    from sglk._core.filling import folder_as_typed
 
     try:
         return folder_as_typed("the folder", text)

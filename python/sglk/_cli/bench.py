@@ -8,9 +8,9 @@ from typing import Any, TypeVar
 import torch
 
 import sgl_kernel
+from sglk._bench.constants import current_constants
 from sglk._bench.sweeps import all_sweeps, time_sweep
 from sglk._bench.timing import Limits, eager_call_us
-from sglk._bench.tuning import current_constants
 from sglk._bench.workloads import Timing, all_workloads, matching, time_workload
 from sglk._cli.arguments import use_only
 from sglk._cli.device import choose_gpu

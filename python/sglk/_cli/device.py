@@ -2,7 +2,7 @@
 
 import torch
 
-from sglk._gpus import simulated_gpu
+from sglk._core.gpus import simulated_gpu
 
 
 def choose_device(index: int | None) -> tuple[torch.device, str]:

@@ -2,11 +2,11 @@ from argparse import Namespace
 from datetime import datetime, timezone
 from typing import Any
 
-from sglk._architectures import split_names
 from sglk._cli.output import Report, counted, readable_size, table
-from sglk._inventory import State, StoredFile, examine, searched_folders, stored_files
-from sglk._loader import runtime
-from sglk._metadata import read_metadata
+from sglk._core.architectures import split_names
+from sglk._core.inventory import State, StoredFile, examine, searched_folders, stored_files, variants_of
+from sglk._core.loader import runtime
+from sglk._core.metadata import read_metadata
 
 _COLUMNS = {
     "target": "TARGET",
@@ -22,11 +22,10 @@ _COLUMNS = {
 
 def run(options: Namespace) -> Report:
     wanted = split_names(options.arch or "all")
-    variants = {variant.name: variant for variant in runtime.catalogue()}
     entries, lines = [], []
     for folder in searched_folders(options.cache_dir):
         found = [
-            _describe(file, variants)
+            _describe(file)
             for file in stored_files(folder)
             if file.is_entry and ("all" in wanted or file.target in wanted)
         ]
@@ -39,7 +38,7 @@ def run(options: Namespace) -> Report:
     return Report({"entries": entries}, lines or ["There is no cache folder. Set SGLK_CACHE_DIR"])
 
 
-def _describe(file: StoredFile, variants: dict[str, runtime.Variant]) -> dict[str, Any]:
+def _describe(file: StoredFile) -> dict[str, Any]:
     state, code_object = examine(file)
     try:
         metadata = read_metadata(code_object)
@@ -47,7 +46,8 @@ def _describe(file: StoredFile, variants: dict[str, runtime.Variant]) -> dict[st
         metadata = None  # damaged, or NVIDIA's
     dynamic_lds_limit = None
     if state is State.USABLE:
-        dynamic_lds_limit = variants[file.variant].dynamic_lds_limit(runtime.describe_target(file.target))
+        variant = variants_of(file.target)[file.variant]
+        dynamic_lds_limit = variant.dynamic_lds_limit(runtime.describe_target(file.target))
     return {
         "path": file.path,
         "target": file.target,

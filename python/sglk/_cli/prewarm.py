@@ -2,20 +2,21 @@ import time
 from argparse import Namespace
 from contextlib import closing
 
-from sglk._architectures import choose_targets
 from sglk._cli.output import Report, tell
 from sglk._cli.progress import Progress
-from sglk._filling import fill_cache
-from sglk._inventory import searched_folders
-from sglk._prewarm import Prewarmed
+from sglk._core.architectures import choose_targets
+from sglk._core.filling import fill_cache, wanted_entries
+from sglk._core.inventory import searched_folders
+from sglk._core.prewarm import Prewarmed
 
 
 def run(options: Namespace) -> Report:
     start = time.monotonic()
     targets = choose_targets(options.arch)
+    wanted = wanted_entries(targets, options.families)
     try:
         with closing(Progress()) as progress:
-            result = Prewarmed(targets, *fill_cache(targets, options.cache_dir, options.jobs, progress.show))
+            result = Prewarmed(targets, *fill_cache(wanted, options.cache_dir, options.jobs, progress.show))
     except KeyboardInterrupt:
         tell("what was compiled is kept; run the command again to resume")
         raise

@@ -2,8 +2,8 @@ import time
 from argparse import Namespace
 
 from sglk._cli.output import Report, counted, readable_size, tell
-from sglk._filling import writable_folder
-from sglk._inventory import State, StoredFile, compiler_error, examine, stored_files
+from sglk._core.filling import writable_folder
+from sglk._core.inventory import State, StoredFile, compiler_error, examine, stored_files
 
 # A younger lock or temporary file may belong to a process that is at work.
 _ABANDONED_AFTER_S = 3600

@@ -9,11 +9,12 @@ import torch
 
 import sgl_kernel  # noqa: F401  (registers the operators)
 from sglk._cases import FAMILY_NAMES, family
-from sglk._cases._across_gpus import check_across
 from sglk._cli.arguments import use_only
 from sglk._cli.device import choose_device
 from sglk._cli.output import Report
-from sglk._loader import runtime
+from sglk._core.loader import runtime
+from sglk._core.words import choose_families
+from sglk._ranks.across_gpus import check_across
 
 _ACROSS_GPUS = "allreduce across GPUs"
 
@@ -27,7 +28,7 @@ class _Outcome(NamedTuple):
 
 
 def run(options: Namespace) -> Report:
-    families = _choose_families(options.families)
+    families = choose_families(options.families, FAMILY_NAMES)
     use_only(options.cache_dir)
     device, description = choose_device(options.gpu)
     checks: dict[str, Callable[[], None]] = {name: partial(_check_family, name, device) for name in families}
@@ -54,13 +55,6 @@ def run(options: Namespace) -> Report:
         [f"{verdict} on {description}"],
         succeeded=not failed,
     )
-
-
-def _choose_families(chosen: list[str]) -> list[str]:
-    names = [name for text in chosen for name in text.lower().replace(",", " ").split()]
-    if unknown := [name for name in names if name not in FAMILY_NAMES]:
-        raise ValueError(f"no family is named {', '.join(unknown)}. There are {', '.join(FAMILY_NAMES)}")
-    return list(dict.fromkeys(names)) or FAMILY_NAMES
 
 
 def _check_family(name: str, device: torch.device) -> None:

@@ -1,18 +1,18 @@
 import shlex
 from argparse import Namespace
 
-from sglk._architectures import choose_targets
 from sglk._cli.output import Report
-from sglk._filling import missing_entries
-from sglk._loader import runtime
+from sglk._core.architectures import choose_targets
+from sglk._core.filling import missing_entries, wanted_entries
+from sglk._core.loader import runtime
 
 _MOST_LINES = 10
 
 
 def run(options: Namespace) -> Report:
     targets = choose_targets(options.arch)
-    missing = missing_entries(targets, options.cache_dir)
-    total = len(targets) * len(runtime.variant_names())
+    wanted = wanted_entries(targets, options.families)
+    missing, total = missing_entries(wanted, options.cache_dir), len(wanted)
     # Each reason takes a look through the folders, so those that are not shown are not sought.
     shown = missing if options.json else missing[:_MOST_LINES]
     reasons = {entry: runtime.explain_miss(*entry, options.cache_dir) for entry in shown}
@@ -23,6 +23,7 @@ def run(options: Namespace) -> Report:
     lines.append(f"{', '.join(targets)}: {total - len(missing)} of {total} entries are cached and intact")
     if missing:
         command = ["sglk", "prewarm", "--arch", ",".join(dict.fromkeys(entry.target for entry in missing))]
+        command += ["--family", *options.families] if options.families else []
         command += ["--cache-dir", str(options.cache_dir)] if options.cache_dir else []
         lines.append(f"Run `{shlex.join(command)}`")
 

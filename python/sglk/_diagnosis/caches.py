@@ -4,10 +4,10 @@ import os
 import stat
 from pathlib import Path
 
+from sglk._core.inventory import stored_files
+from sglk._core.loader import runtime
 from sglk._diagnosis import Findings
 from sglk._diagnosis.machine import may_compile
-from sglk._inventory import stored_files
-from sglk._loader import runtime
 
 
 def examine(findings: Findings) -> list[dict[str, object]]:

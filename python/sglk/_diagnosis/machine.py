@@ -2,11 +2,11 @@
 
 from typing import Any
 
+from sglk._core.filling import missing_entries, wanted_entries
+from sglk._core.gpus import Gpu, real_gpus, simulated_gpu, uses_amd
+from sglk._core.isolation import isolated
+from sglk._core.loader import runtime
 from sglk._diagnosis import Findings
-from sglk._filling import missing_entries
-from sglk._gpus import Gpu, real_gpus, simulated_gpu, uses_amd
-from sglk._isolation import isolated
-from sglk._loader import runtime
 
 _PROBE = """
 #include "kernel_sources/platform/platform.h"
@@ -23,20 +23,22 @@ def examine(findings: Findings) -> dict[str, Any]:
     library, gpus = _find_gpus(findings)
     compiler = findings.attempt("compiler", _describe_compiler, gpus, findings)
 
-    variants = len(runtime.variant_names())
+    variants = {gpu.target: len(runtime.catalogue(gpu.target)) for gpu in gpus}
     cached: dict[str, int | None] = dict.fromkeys(gpu.target for gpu in gpus)
     for target in cached if compiler else ():
-        missing = findings.attempt("cache", missing_entries, [target], None)
-        cached[target] = None if missing is None else variants - len(missing)
+        missing = findings.attempt("cache", missing_entries, wanted_entries([target]), None)
+        cached[target] = None if missing is None else variants[target] - len(missing)
         if missing and not may_compile():
             findings.problems.append(
-                f"SGLK_NO_COMPILE is set, and {len(missing)} of {variants} variants for {target} are not "
-                f"cached. `sglk verify --arch {target}` says why"
+                f"SGLK_NO_COMPILE is set, and {len(missing)} of {variants[target]} variants for {target} "
+                f"are not cached. `sglk verify --arch {target}` says why"
             )
     return {
         "compiler": compiler,
         "runtime": library,
-        "gpus": [{**gpu._asdict(), "cached": cached[gpu.target], "variants": variants} for gpu in gpus],
+        "gpus": [
+            {**gpu._asdict(), "cached": cached[gpu.target], "variants": variants[gpu.target]} for gpu in gpus
+        ],
     }
 
 

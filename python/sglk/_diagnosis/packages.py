@@ -3,8 +3,8 @@
 import re
 from importlib import metadata
 
+from sglk._core.torch_install import package_folder, torch_versions
 from sglk._diagnosis import Findings
-from sglk._torch_install import package_folder, torch_versions
 
 _OLDEST_TORCH = (2, 9, 1)
 _UPSTREAM_NAMES = ("sgl-kernel", "sglang-kernel")

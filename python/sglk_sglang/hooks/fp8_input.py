@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from sglk._cases._fp8 import GROUP
+from sglk._fp8 import GROUP
 from sglk_sglang._hook import Function, Hook, changed_among, hook_into
 from sglk_sglang._proof import HALVES, Proof
 from sglk_sglang._server import server, sglang
@@ -125,7 +125,7 @@ def _outputs_for(
     return (codes, scales) if mode == "group" else (codes, scales, x.dtype), scales, None
 
 
-def normalised_for(
+def normalized_for(
     linear: Any, x: Tensor, residual: Tensor | None, weight: Tensor, eps: float
 ) -> tuple[Any, ...] | None:
     outputs = _outputs_for(linear, x, x.shape[-1], NORM_QUANT)

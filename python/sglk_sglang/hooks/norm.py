@@ -40,7 +40,7 @@ def is_plain_norm(layer: Any) -> bool:
     )
 
 
-def _normalise(
+def _normalize(
     is_gemma: bool,
     weight: Tensor,
     eps: float,
@@ -53,8 +53,8 @@ def _normalise(
         return None
     if residual is not None and addition is not None:
         residual = residual + addition
-    if quantised := fp8_input.normalised_for(consumer, x, residual, weight, eps):
-        return quantised if residual is None else (quantised, residual)
+    if quantized := fp8_input.normalized_for(consumer, x, residual, weight, eps):
+        return quantized if residual is None else (quantized, residual)
     if residual is not None:
         (ops.gemma_fused_add_rmsnorm if is_gemma else ops.fused_add_rmsnorm).default(
             x, residual, weight, eps, False
@@ -79,7 +79,7 @@ def rms_norm(
     if not is_plain_norm(layer):
         return None
     consumer = getattr(layer, "_quant_linear", None) if quant_linear is None else quant_linear
-    return _normalise(
+    return _normalize(
         False, layer.weight.data, layer.variance_epsilon, x, residual, post_residual_addition, consumer
     )
 
@@ -90,11 +90,11 @@ def gemma_norm(
 ) -> Any:
     if not _is_as_written(layer, "GemmaRMSNorm"):
         return None
-    return _normalise(True, layer.weight.data, layer.variance_epsilon, x, residual, post_residual_addition)
+    return _normalize(True, layer.weight.data, layer.variance_epsilon, x, residual, post_residual_addition)
 
 
 @hook("srt.layers.layernorm.Gemma3RMSNorm.forward_hip", NORM)
 def gemma3_norm(layer: Any, x: Tensor, residual: Tensor | None = None) -> Any:
     if not _is_as_written(layer, "Gemma3RMSNorm"):
         return None
-    return _normalise(True, layer.weight.data, layer.eps, x, residual, None)
+    return _normalize(True, layer.weight.data, layer.eps, x, residual, None)

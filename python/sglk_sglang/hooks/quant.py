@@ -1,4 +1,4 @@
-"""FP8 quantisation of a matrix product's input."""
+"""FP8 quantization of a matrix product's input."""
 
 from typing import Any
 
@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from sgl_kernel._operators import ops
-from sglk._cases._fp8 import FP8_LIMITS
+from sglk._fp8 import FP8_LIMITS
 from sglk_sglang._hook import ANY, Hook, hook_into
 from sglk_sglang._proof import Proof
 from sglk_sglang._server import server

@@ -15,7 +15,7 @@ from sglk_sglang._server import server, sglang
 HOOKS: list[Hook] = []
 hook = hook_into(HOOKS, "sampling")
 
-_KERNELS = ["summarise_segments.f32.*", "sample_*_rows.f32.*"]
+_KERNELS = ["summarize_segments.f32.*", "sample_*_rows.f32.*"]
 _ROWS = [("k20_p0.95", 2, 1000, "peaked"), ("unfiltered", 2, 1000, "peaked"), ("p0.9", 2, 4001, "equal")]
 
 SAMPLE = Proof(
@@ -28,7 +28,7 @@ SAMPLE = Proof(
 RENORM = Proof(
     "sampling.renorm",
     lambda _: [("top_k", 2, 1000), ("top_p", 2, 4000, "uniform")],
-    [*_KERNELS, "write_renormalised"],
+    [*_KERNELS, "write_renormalized"],
     [torch.float32],
     needs_float32=True,
 )
@@ -36,7 +36,7 @@ RENORM = Proof(
 _SAMPLER = "srt.layers.sampler"
 
 
-def _synchronised(sampler: Any, tokens: Tensor, sampling_info: Any) -> Tensor:
+def _synchronized(sampler: Any, tokens: Tensor, sampling_info: Any) -> Tensor:
     sampler._sync_token_ids_across_tp(tokens, sampling_info)
     return tokens
 
@@ -83,7 +83,7 @@ def sample(
         )
     else:
         tokens = ops.sample_from_logits(logits, sampling_info.temperatures)
-    return partial(_synchronised, sampler, tokens, sampling_info)
+    return partial(_synchronized, sampler, tokens, sampling_info)
 
 
 @hook(f"{_SAMPLER}.top_k_top_p_min_p_sampling_from_probs_torch", SAMPLE)

@@ -30,7 +30,7 @@ class Communicator {
 
  protected:
   struct Options {
-    int code_bits = kUnquantised;
+    int code_bits = kUnquantized;
     bool saturates = false;
 
     // As in AllReduceArgs.

@@ -37,7 +37,7 @@ CustomCommunicator::CustomCommunicator(Call& call, const Tensor& meta, const Ten
   require(memory != nullptr, "meta is ordinary memory, expected a tensor from allocate_meta_buffer");
 
   const std::vector<MemoryHandle> regions = parse_handles(handles, offsets, ranks());
-  load_all_reduce_kernels(call.device(), kDTypes, std::array{kUnquantised});
+  load_all_reduce_kernels(call.device(), kDTypes, std::array{kUnquantized});
   // A graph that is replayed before its registration finds zeros, and uses the mailboxes.
   const int64_t table_bytes = table_entries_ * sizeof(RankAddresses);
   if (table_bytes != 0) table_ = UncachedMemory::allocate(call, table_bytes, table_bytes);

@@ -17,9 +17,9 @@ const Kernel<AllReduceArgs, DType, int> kTwoStage{
      .threads = kAllReduceThreads,
      .resident_blocks = kChannelsPerComputeUnit,
      .exists = [](DType dtype,
-                  int code_bits) { return dtype != DType::kFloat32 || code_bits == kUnquantised; }},
+                  int code_bits) { return dtype != DType::kFloat32 || code_bits == kUnquantized; }},
     float_types(),
-    {{kUnquantised, "exact", "sglk::kUnquantised"}, {8, "int8", "8"}, {6, "int6", "6"}, {4, "int4", "4"}}};
+    {{kUnquantized, "exact", "sglk::kUnquantized"}, {8, "int8", "8"}, {6, "int6", "6"}, {4, "int4", "4"}}};
 
 }  // namespace
 

@@ -34,7 +34,7 @@ RegionLayout lay_out_region(int ranks, int compute_units, int64_t region_bytes) 
 
 Split split_message(const RegionLayout& layout, int64_t bytes, int code_bits) {
   const int64_t chunks = ceil_div(bytes, kChunkBytes);
-  if (code_bits == kUnquantised && chunks <= layout.channels &&
+  if (code_bits == kUnquantized && chunks <= layout.channels &&
       bytes * layout.ranks <= kMaxOneStageBytesOfAllRanks) {
     return {.one_stage = true, .channels = chunks};
   }

@@ -8,7 +8,7 @@ namespace sglk {
 namespace {
 
 constexpr std::array kDTypes{DType::kFloat16, DType::kBFloat16};
-constexpr std::array kCodeBitsOfLevel{kUnquantised, 8, 6, 4};
+constexpr std::array kCodeBitsOfLevel{kUnquantized, 8, 6, 4};
 
 int64_t world_size(int64_t size) {
   require(size == 2 || size == 4 || size == 8, "world_size is ", size, ", expected 2, 4 or 8");

@@ -8,7 +8,7 @@
 
 namespace sglk {
 
-// The all-reduce that may quantise. It owns its memory, and needs no registration.
+// The all-reduce that may quantize. It owns its memory, and needs no registration.
 class QuickCommunicator final : public Communicator {
  public:
   static constexpr const char* kMadeBy = "init_custom_qr";

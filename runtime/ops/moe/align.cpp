@@ -26,42 +26,42 @@ constexpr int kWidestWave = 64;
 const Kernel<AlignWaveArgs, DType, bool> kAlignWave{
     {.file = "moe/align_wave.hip", .function = "align_wave", .threads = kWidestWave},
     id_types(),
-    flag("packed", "strided")};
+    flag("aligned", "strided")};
 
 // Strided ids are rare, so one size serves them all.
-bool is_specialised(DType /*dtype*/, bool packed, int buckets_per_thread) {
-  return packed || buckets_per_thread == kMaxBucketsPerThread;
+bool is_specialized(DType /*dtype*/, bool aligned, int buckets_per_thread) {
+  return aligned || buckets_per_thread == kMaxBucketsPerThread;
 }
 
 const Kernel<AlignArgs, DType, bool, int> kAlignShort{{.file = "moe/align_short.hip",
                                                        .function = "align_short",
                                                        .threads = kAlignThreads,
-                                                       .exists = is_specialised},
+                                                       .exists = is_specialized},
                                                       id_types(),
-                                                      flag("packed", "strided"),
+                                                      flag("aligned", "strided"),
                                                       bucket_counts()};
 
 const Kernel<AlignArgs, DType, bool> kCountShares{
     {.file = "moe/align_long.hip", .function = "count_shares", .threads = kAlignThreads},
     id_types(),
-    flag("packed", "strided")};
+    flag("aligned", "strided")};
 
 const Kernel<AlignArgs, DType, bool, int> kPlaceShares{{.file = "moe/align_long.hip",
                                                         .function = "place_shares",
                                                         .threads = kAlignThreads,
-                                                        .exists = is_specialised},
+                                                        .exists = is_specialized},
                                                        id_types(),
-                                                       flag("packed", "strided"),
+                                                       flag("aligned", "strided"),
                                                        bucket_counts()};
 
-const Kernel<AlignWideArgs, DType> kCountWide{
-    {.file = "moe/align_wide.hip", .function = "count_wide", .threads = kAlignThreads}, id_types()};
-const Kernel<AlignWideArgs> kScanWide{
-    {.file = "moe/align_wide.hip", .function = "scan_wide", .threads = kAlignThreads}};
-const Kernel<AlignWideArgs, DType> kPlaceWide{
-    {.file = "moe/align_wide.hip", .function = "place_wide", .threads = kAlignThreads}, id_types()};
+const Kernel<AlignGlobalArgs, DType> kCountGlobal{
+    {.file = "moe/align_global.hip", .function = "count_global", .threads = kAlignThreads}, id_types()};
+const Kernel<AlignGlobalArgs> kScanGlobal{
+    {.file = "moe/align_global.hip", .function = "scan_global", .threads = kAlignThreads}};
+const Kernel<AlignGlobalArgs, DType> kPlaceGlobal{
+    {.file = "moe/align_global.hip", .function = "place_global", .threads = kAlignThreads}, id_types()};
 
-constexpr int kMaxWideBuckets = 1 << 20;
+constexpr int kMaxGlobalBuckets = 1 << 20;
 
 // A call that has passed its checks.
 struct Alignment {
@@ -69,7 +69,7 @@ struct Alignment {
   IdStrides strides;
   Blocks blocks;
   DType id_type;
-  bool packed;
+  bool aligned;
 };
 
 void align_in_one_wave(Call& call, const Alignment& job) {
@@ -79,7 +79,7 @@ void align_in_one_wave(Call& call, const Alignment& job) {
   const int64_t waves = std::clamp<int64_t>(ceil_div(slots, kStoresPerLane * wave), 1,
                                             int64_t{kWavesPerUnit} * call.device().compute_units());
   const int64_t slots_per_wave = waves == 1 ? kMaxItemsPerLaunch : round_up(ceil_div(slots, waves), wave);
-  kAlignWave.variant(job.id_type, job.packed)
+  kAlignWave.variant(job.id_type, job.aligned)
       .launch(call, {.blocks = waves, .threads = wave},
               {.pairs = job.pairs,
                .slots_per_wave = static_cast<u32>(slots_per_wave),
@@ -121,13 +121,15 @@ Padding plan_padding(const Alignment& job, int64_t compute_units) {
   return {ceil_div(std::max(gaps << log2_of_gap_lanes, for_tail), kAlignThreads), log2_of_gap_lanes};
 }
 
+// What a second launch costs, as the pairs that every workgroup could count in that time. H100.
+const Constant kPairsPerLaunch{"align_pairs_per_launch", 24576};
+
 // Whether a second launch costs less than having every workgroup count everything. Its cost grows
 // with the buckets.
 bool takes_two_launches(const Call& call, const Pairs& pairs) {
   constexpr int kPairsPerBucket = 12;
-  return pairs.count >
-         std::min<int64_t>(call.tuning().align_pairs_per_launch + kPairsPerBucket * pairs.buckets,
-                           int64_t{call.device().compute_units()} * kAlignThreads);
+  return pairs.count > std::min<int64_t>(call.constant(kPairsPerLaunch) + kPairsPerBucket * pairs.buckets,
+                                         int64_t{call.device().compute_units()} * kAlignThreads);
 }
 
 void align_in_workgroups(Call& call, const Alignment& job) {
@@ -144,27 +146,27 @@ void align_in_workgroups(Call& call, const Alignment& job) {
       .blocks = job.blocks,
       .share_counts = is_long ? call.scratch<u32>(placers * (job.pairs.buckets + 1)) : nullptr,
       .strides = job.strides};
-  const int owned = job.packed
+  const int owned = job.aligned
                         ? *std::ranges::upper_bound(kBucketsPerThread, job.pairs.buckets / kAlignThreads)
                         : kMaxBucketsPerThread;
-  if (is_long) kCountShares.variant(job.id_type, job.packed).launch(call, {.blocks = placers}, args);
+  if (is_long) kCountShares.variant(job.id_type, job.aligned).launch(call, {.blocks = placers}, args);
   (is_long ? kPlaceShares : kAlignShort)
-      .variant(job.id_type, job.packed, owned)
+      .variant(job.id_type, job.aligned, owned)
       .launch(call, {.blocks = placers + padding.workgroups}, args);
 }
 
 void align_in_global_memory(Call& call, const Alignment& job) {
-  const int64_t words = round_up(job.pairs.buckets, kWideScanRound);
-  const AlignWideArgs args{.pairs = job.pairs,
-                           .blocks = job.blocks,
-                           .bucket_words = call.scratch<u32>(words),
-                           .strides = job.strides};
+  const int64_t words = round_up(job.pairs.buckets, kGlobalScanRound);
+  const AlignGlobalArgs args{.pairs = job.pairs,
+                             .blocks = job.blocks,
+                             .bucket_words = call.scratch<u32>(words),
+                             .strides = job.strides};
   const auto covering = [](u32 items) { return LaunchShape{.blocks = items / kAlignThreads + 1}; };
   call.device().driver().zero(call.device().ordinal(), call.stream(), args.bucket_words, words * sizeof(u32));
-  kCountWide.variant(job.id_type)
+  kCountGlobal.variant(job.id_type)
       .launch(call, covering(std::max(job.pairs.count, job.blocks.padded_slots)), args);
-  kScanWide.variant().launch(call, {.blocks = 1}, args);
-  kPlaceWide.variant(job.id_type).launch(call, covering(job.pairs.count), args);
+  kScanGlobal.variant().launch(call, {.blocks = 1}, args);
+  kPlaceGlobal.variant(job.id_type).launch(call, covering(job.pairs.count), args);
 }
 
 void moe_align_block_size(Call& call, const Tensor& ids, int64_t buckets, int64_t block_size,
@@ -173,8 +175,8 @@ void moe_align_block_size(Call& call, const Tensor& ids, int64_t buckets, int64_
   call.expect("topk_ids", ids).of({DType::kInt32, DType::kInt64});
   require(ids.flat_row_stride().has_value(), "topk_ids has strides [", join(ids.strides, ", "),
           "], expected evenly spaced rows");
-  require(buckets >= 1 && buckets <= kMaxWideBuckets, "num_experts is ", buckets, ", expected from 1 to ",
-          kMaxWideBuckets);
+  require(buckets >= 1 && buckets <= kMaxGlobalBuckets, "num_experts is ", buckets, ", expected from 1 to ",
+          kMaxGlobalBuckets);
   require(block_size >= 1 && block_size <= kMaxItemsPerLaunch, "block_size is ", block_size,
           ", expected from 1 to ", kMaxItemsPerLaunch);
 
@@ -214,7 +216,7 @@ void moe_align_block_size(Call& call, const Tensor& ids, int64_t buckets, int64_
                  .size = Divisor(block_size),
                  .padded_slots = pad ? static_cast<u32>(slots) : 0},
       .id_type = ids.dtype,
-      .packed = ids.is_contiguous() && reinterpret_cast<uintptr_t>(ids.data) % kPackBytes == 0};
+      .aligned = ids.is_contiguous() && reinterpret_cast<uintptr_t>(ids.data) % kPackBytes == 0};
   if (used_buckets > kMaxBuckets) {
     align_in_global_memory(call, job);
   } else if (count <= call.target().wave_size) {

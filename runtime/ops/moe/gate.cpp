@@ -59,15 +59,22 @@ const Kernel<GateArgs, DType, int> kChooseFromWideRows{
     float_types(),
     numbers("slots", {kShortSegment.slots, kLongSegment.slots})};
 
+// From this many rows for each CU, several rows share a wave. H100. Counted on wave64, where it is the number
+// at which each SIMD would otherwise have four waves to issue.
+const Constant kRowsPerCu{"gate_rows_per_cu", 32, 16};
+
+// The widest rows that do so. H100. Counted on wave64, where a whole wave for a row costs twice as much.
+const Constant kSharedExperts{"gate_shared_experts", 192, 512};
+
 // That of a whole row if one has room for it, and otherwise that of its segments.
 RowLayout layout_for(const Call& call, int64_t rows, int64_t width, int64_t choices) {
   const auto fits = [width](RowLayout layout) { return layout.capacity() >= width; };
   const auto* shared = std::ranges::find_if(kSharedLayouts, fits);
-  if (shared != kSharedLayouts.end() && width <= call.tuning().gate_shared_experts) {
+  if (shared != kSharedLayouts.end() && width <= call.constant(kSharedExperts)) {
     // Sharing lengthens a row's work by its slots, unless its choices also need more than one batch.
     constexpr int kManySlots = 16;
     const int cost = choices <= shared->lanes ? std::min(shared->slots, kManySlots) : kManySlots;
-    if (rows * kManySlots >= cost * call.per_gpu(&Tuning::gate_rows_per_cu)) return *shared;
+    if (rows * kManySlots >= cost * call.per_gpu(kRowsPerCu)) return *shared;
   }
   const auto* spread = std::ranges::find_if(kSpreadLayouts, fits);
   if (spread != kSpreadLayouts.end()) return *spread;
@@ -115,8 +122,8 @@ void choose_experts(Call& call, Gate gate, const Tensor& weights, const Tensor& 
                         ? layout.lanes
                         : gate_lanes(layout.lanes, layout.slots, call.target().wave_size);
   const int run = gate_pack_size(layout.capacity() / lanes, logits.element_bytes);
-  const bool packed = width % run == 0 && logits.rows_are_aligned(run * logits.element_bytes) &&
-                      (!bias || bias->rows_are_aligned(gate_pack_size(run, sizeof(float)) * sizeof(float)));
+  const bool aligned = width % run == 0 && logits.rows_are_aligned(run * logits.element_bytes) &&
+                       (!bias || bias->rows_are_aligned(gate_pack_size(run, sizeof(float)) * sizeof(float)));
   const bool needs_scores = bias || cap != 0 || (gate == Gate::kSoftmax && !renormalize);
   launch(call, logits.dtype, tokens, layout,
          {.logits = logits.data,
@@ -126,7 +133,7 @@ void choose_experts(Call& call, Gate gate, const Tensor& weights, const Tensor& 
           .choices = static_cast<u32>(choices),
           .cap = cap,
           .gate = gate,
-          .packed = packed,
+          .aligned = aligned,
           .renormalize = renormalize,
           .ranks_halves = logits.dtype != DType::kFloat32 && !needs_scores,
           .weights = weights.as<float>(),

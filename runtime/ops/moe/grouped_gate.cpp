@@ -61,8 +61,8 @@ void grouped_topk_sigmoid(Call& call, const Tensor& weights, const Tensor& exper
                .kept_groups = static_cast<u32>(topk_groups),
                .group_size = static_cast<u32>(group_size),
                .log2_group_lanes = static_cast<u32>(std::countr_zero(group_lanes)),
-               .packed = group_size % run == 0 && logits.rows_are_aligned(run * logits.element_bytes) &&
-                         bias.rows_are_aligned(kPackBytes),
+               .aligned = group_size % run == 0 && logits.rows_are_aligned(run * logits.element_bytes) &&
+                          bias.rows_are_aligned(kPackBytes),
                .renormalize = renormalize,
                .choices = static_cast<u32>(choices),
                .columns = static_cast<u32>(columns),

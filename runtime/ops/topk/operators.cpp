@@ -23,6 +23,12 @@ const Kernel<TopkArgs, int, bool> kSelect{
     numbers("t", {256, 512, 1024}),
     flag("long", "short")};
 
+// The most workgroups that split one row: more of them find candidates sooner, and merge later. H100.
+const Constant kMaxParts{"topk_max_parts", 32};
+
+// The most that share a CU on long rows, if LDS allows. Their tiles then fill its registers. H100.
+const Constant kBlocksPerCu{"topk_blocks_per_cu", 4};
+
 // What all four operators take. Constructing it checks the arguments.
 class Rows {
  public:
@@ -65,7 +71,8 @@ class Rows {
                   {.compute_units = call_.device().compute_units(),
                    .lds_budget = call_.target().topk_lds_bytes,
                    .unit_lds_bytes = call_.device().properties().lds_bytes,
-                   .tuning = call_.tuning()});
+                   .max_parts = call_.constant(kMaxParts),
+                   .blocks_per_cu = call_.constant(kBlocksPerCu)});
     if (plan.split.parts > 1) plan.split.mailboxes = call_.scratch<u64>(count_ * kTopkSplitCandidates);
     kSelect.variant(plan.threads, plan.long_rows)
         .launch(call_, {.blocks = count_, .blocks_y = plan.split.parts, .lds_bytes = plan.lds_bytes},

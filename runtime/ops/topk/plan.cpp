@@ -33,8 +33,7 @@ int quota_with_margin(int k, int parts, int run_shift, double deviations) {
 TopkSplit plan_split(const TopkShape& shape, const TopkGpu& gpu) {
   constexpr int kShortestRunShift = 1, kLongestRunShift = 3;
   constexpr double kMinDeviations = 3, kAmpleDeviations = 4;
-  for (int parts =
-           static_cast<int>(std::min<int64_t>(gpu.compute_units / shape.rows, gpu.tuning.topk_max_parts));
+  for (int parts = static_cast<int>(std::min<int64_t>(gpu.compute_units / shape.rows, gpu.max_parts));
        parts > 1; --parts) {
     const int room = kTopkSplitCandidates / parts - 1;  // each also sends its threshold
     for (int run_shift = kLongestRunShift; run_shift >= kShortestRunShift; --run_shift) {
@@ -71,9 +70,8 @@ TopkPlan plan_long_rows(const TopkShape& shape, const TopkGpu& gpu) {
   const auto fitting = [&](int candidate_bytes) {
     return unit_lds_bytes / (kTopkStaticLdsBytes + std::max(2 * shape.k, kTopkMaxK) * candidate_bytes);
   };
-  const int wanted =
-      static_cast<int>(std::min<int64_t>({ceil_div(shape.rows, gpu.compute_units),
-                                          gpu.tuning.topk_blocks_per_cu, kTopkThreadsPerUnit / kNarrow}));
+  const int wanted = static_cast<int>(std::min<int64_t>(
+      {ceil_div(shape.rows, gpu.compute_units), gpu.blocks_per_cu, kTopkThreadsPerUnit / kNarrow}));
   const bool buffers_scores = (wanted == 1 || fitting(kCandidateBytes) > 1);
   const int candidate_bytes = buffers_scores ? kCandidateBytes : sizeof(u32);
   const int sharers = std::min(wanted, fitting(candidate_bytes));

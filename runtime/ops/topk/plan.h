@@ -4,7 +4,6 @@
 #include <cstdint>
 
 #include "kernel_sources/topk/topk_args.h"
-#include "runtime/target/tuning.h"
 
 namespace sglk {
 
@@ -15,7 +14,8 @@ struct TopkGpu {
   int compute_units;
   int lds_budget;      // for one workgroup
   int unit_lds_bytes;  // for all that share a CU
-  Tuning tuning;
+  int max_parts;       // workgroups that may split one row
+  int blocks_per_cu;   // that may share a CU
 };
 
 struct TopkShape {

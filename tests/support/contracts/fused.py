@@ -18,11 +18,11 @@ from support.contracts.layer import (
     poisoned,
     spread,
 )
-from support.contracts.norm import normalised
+from support.contracts.norm import normalized
 from support.contracts.quant import (
     BYTE,
     assert_codes,
-    assert_quantised,
+    assert_quantized,
     format_of,
     uneven,
     unwritten,
@@ -39,7 +39,7 @@ def rounding(values, dtype):
     )
 
 
-class Quantised:
+class Quantized:
     """Guarded outputs for one mode: `out` and `scaling` are the operators' first and last two arguments."""
 
     def __init__(self, device, mode, rows, width, label=OCP, column_major=False):
@@ -69,19 +69,19 @@ def assert_fused(codes, scales, want, slack):
     if scales.dim() == 1:
         assert_codes(codes, want, scales, slack)
     else:
-        assert_quantised(codes, scales, want, slack)
+        assert_quantized(codes, scales, want, slack)
 
 
 def assert_norm_quant(codes, scales, x, residual, weight, eps=1e-6):
     def check(total):
-        want = normalised(total, weight, eps)
+        want = normalized(total, weight, eps)
         assert_fused(codes, scales, want, SLACK * want.abs() + rounding(want, x.dtype))
 
     assert_for_either_sum(x, residual, check)
 
 
 def run_norm_quant(device, mode, x, residual, weight, eps=1e-6, skew=0, **layout):
-    result, source = Quantised(device, mode, *x.shape, **layout), Guarded(x, device, skew=skew)
+    result, source = Quantized(device, mode, *x.shape, **layout), Guarded(x, device, skew=skew)
     total = None if residual is None else Guarded(residual, device, skew=skew)
     torch.ops.sglk.rmsnorm_quant_fp8(
         result.out, source.tensor, total and total.tensor, weight.to(device), eps, *result.scaling
@@ -109,7 +109,7 @@ def assert_silu_quant(codes, scales, x):
 
 
 def run_silu_quant(device, mode, x, skew=0, **layout):
-    result, source = Quantised(device, mode, len(x), x.shape[1] // 2, **layout), Guarded(x, device, skew=skew)
+    result, source = Quantized(device, mode, len(x), x.shape[1] // 2, **layout), Guarded(x, device, skew=skew)
     torch.ops.sglk.silu_and_mul_quant_fp8(result.out, source.tensor, *result.scaling)
     source.assert_unchanged()
     return result.read()
@@ -203,7 +203,7 @@ class Attention:
     def assert_heads(self, got, x, weight):
         if weight is None and self.table is None:
             return assert_same_bits(got, x, "heads that no step changes")
-        want = x.double() if weight is None else normalised(x, weight, self.eps, self.offset)
+        want = x.double() if weight is None else normalized(x, weight, self.eps, self.offset)
         slack = SLACK * want.abs()
         if self.table is not None:
             want, terms = rotated(want, self.table, self.positions[self.live], self.neox)

@@ -1,4 +1,4 @@
-"""What the norms, FP8 quantisation, the fusions and the later MoE operators all promise."""
+"""What the norms, FP8 quantization, the fusions and the later MoE operators all promise."""
 
 import math
 

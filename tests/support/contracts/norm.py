@@ -18,21 +18,21 @@ from support.layouts import Guarded
 NORMS = ["rmsnorm", "fused_add_rmsnorm", "gemma_rmsnorm", "gemma_fused_add_rmsnorm"]
 
 
-def normalised(x, weight, eps, offset=0):
+def normalized(x, weight, eps, offset=0):
     x = x.double()
     return x / (x.square().mean(-1, keepdim=True) + eps).sqrt() * (weight.double() + offset)
 
 
 def assert_norm(name, got, x, residual, weight, eps=1e-6):
     def check(total):
-        want = normalised(total, weight, eps, name.startswith("gemma"))
+        want = normalized(total, weight, eps, name.startswith("gemma"))
         assert_rounded(got, want, SLACK * want.abs(), name)
 
     assert_for_either_sum(x, residual if "add" in name else None, check)
 
 
 def run_norm(ops, device, name, x, residual, weight, eps=1e-6, skew=0):
-    """The normalised rows, and the new residual if the operator has one."""
+    """The normalized rows, and the new residual if the operator has one."""
     source, gains = Guarded(x, device, skew=skew), Guarded(weight, device, skew=skew)
     other = Guarded(residual if "add" in name else torch.full_like(x, math.nan), device, skew=skew)
     tensors = (source, other) if "add" in name else (other, source)

@@ -1,8 +1,8 @@
-"""FP8 quantisation in float64, and a guarded call of each operator."""
+"""FP8 quantization in float64, and a guarded call of each operator."""
 
 import torch
 
-from sglk._cases._fp8 import device_fp8
+from sglk._fp8 import device_fp8
 from support.checks import (
     BF16,
     FNUZ,
@@ -49,7 +49,7 @@ def assert_codes(codes, want, scales, slack=0, top=None):
     )
 
 
-def assert_quantised(codes, scales, want, slack=0, floor=FLOOR, top=None):
+def assert_quantized(codes, scales, want, slack=0, floor=FLOOR, top=None):
     """`scales` is [..., groups], and the groups share the last dimension of `want` equally."""
     top, split = top or FP8_MAX[codes.dtype], (scales.shape[-1], want.shape[-1] // scales.shape[-1])
     codes, want, slack = (t.unflatten(-1, split) for t in (codes, want, slack + torch.zeros_like(want)))
@@ -97,9 +97,9 @@ def assert_quant(kind, codes, scales, x):
     if kind == "static":
         assert_codes(codes, x.double(), scales)
     elif kind == "tensor":
-        assert_quantised(codes.flatten(), scales, x.double().flatten())
+        assert_quantized(codes.flatten(), scales, x.double().flatten())
     else:
-        assert_quantised(codes, scales, x.double())
+        assert_quantized(codes, scales, x.double())
 
 
 def check_quant(ops, device, kind, x, *options, **named):

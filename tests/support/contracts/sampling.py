@@ -82,6 +82,6 @@ def check_row(device, row, top_k, top_p, min_p, probs, count=5, temperature=0.75
     )
 
 
-def renormalised(probs, cutoffs):
+def renormalized(probs, cutoffs):
     weights = probs.double() * (probs >= cutoffs[:, None])
     return (weights / weights.sum(1, keepdim=True)).float()

@@ -62,7 +62,7 @@ int attribute_of(const Architecture& device, int attribute) {
 // Work is finished when its call returns, so there is never anything to wait for.
 void synchronize() {
   if (Runtime::instance().is_capturing()) {
-    fail(Status::kStreamCaptureUnsupported, {"cannot synchronise during a capture"});
+    fail(Status::kStreamCaptureUnsupported, {"cannot synchronize during a capture"});
   }
 }
 

@@ -6,9 +6,9 @@ import re
 import warnings
 from collections.abc import Iterable
 
-from sglk._gpus import real_gpus, simulated_gpu
-from sglk._isolation import isolated
-from sglk._loader import runtime
+from sglk._core.gpus import real_gpus, simulated_gpu
+from sglk._core.isolation import isolated
+from sglk._core.loader import runtime
 
 _BUILD_VARIABLES = ("PYTORCH_ROCM_ARCH", "AMDGPU_TARGET", "GPU_ARCHS")
 

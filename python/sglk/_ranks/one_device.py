@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from sgl_kernel import allreduce
-from sglk._loader import runtime
+from sglk._core.loader import runtime
 
 QUICK_WORLD_SIZES = (2, 4, 8)
 
@@ -55,7 +55,7 @@ class LocalRanks:
     def run(self, body: Callable[[int], object]) -> None:
         """Run `body(rank)` on all ranks at once, and wait.
 
-        On a GPU it must not synchronise, nor be the first to use a PyTorch kernel, as loading one does.
+        On a GPU it must not synchronize, nor be the first to use a PyTorch kernel, as loading one does.
         """
         if self.device.type == "cpu":
             with ThreadPoolExecutor(self.size) as pool:

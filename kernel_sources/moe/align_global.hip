@@ -6,9 +6,9 @@
 
 namespace sglk {
 
-// The words start as zeros. All slots get the padding, and `place_wide` overwrites those that pairs take.
+// The words start as zeros. All slots get the padding, and `place_global` overwrites those that pairs take.
 template <class Id>
-SGLK_DEVICE void count_wide(const AlignWideArgs& args) {
+SGLK_DEVICE void count_global(const AlignGlobalArgs& args) {
   const u32 index = block_index() * kAlignThreads + thread_index();
   const u32 bucket = bucket_of(load_id<Id, false>(args, index, args.pairs.count), args.pairs);
   if (index < args.blocks.padded_slots) store(args.blocks.sorted + index, static_cast<i32>(args.pairs.count));
@@ -17,13 +17,13 @@ SGLK_DEVICE void count_wide(const AlignWideArgs& args) {
 }
 
 // One workgroup. The words are padded to a whole number of its rounds.
-SGLK_DEVICE void scan_wide(const AlignWideArgs& args) {
+SGLK_DEVICE void scan_global(const AlignGlobalArgs& args) {
   SGLK_SHARED ScanStorage lds;
   u32 total = 0;
 #pragma unroll 1
-  for (u32 first = 0; first < args.pairs.buckets; first += kWideScanRound) {
-    u32* const words = args.bucket_words + first + thread_index() * kWideScanBucketsPerThread;
-    auto sizes = load_pack<kWideScanBucketsPerThread>(words);
+  for (u32 first = 0; first < args.pairs.buckets; first += kGlobalScanRound) {
+    u32* const words = args.bucket_words + first + thread_index() * kGlobalScanBucketsPerThread;
+    auto sizes = load_pack<kGlobalScanBucketsPerThread>(words);
 #pragma unroll
     for (u32& size : sizes.items) size = in_whole_blocks(size, args.blocks);
     auto layout = end_to_end(sizes, lds);
@@ -37,7 +37,7 @@ SGLK_DEVICE void scan_wide(const AlignWideArgs& args) {
 }
 
 template <class Id>
-SGLK_DEVICE void place_wide(const AlignWideArgs& args) {
+SGLK_DEVICE void place_global(const AlignGlobalArgs& args) {
   const u32 pair = block_index() * kAlignThreads + thread_index();
   const Id id = load_id<Id, false>(args, pair, args.pairs.count);
   if (const u32 bucket = bucket_of(id, args.pairs); bucket < args.pairs.buckets) {

@@ -6,7 +6,7 @@ import stat
 from pathlib import Path
 from typing import NamedTuple
 
-from sglk._loader import runtime
+from sglk._core.loader import runtime
 
 
 class State(enum.Enum):
@@ -56,7 +56,7 @@ def examine(entry: StoredFile) -> tuple[State, bytes]:
         return State.UNREADABLE, b""
     except runtime.DamagedEntry:
         return State.DAMAGED, b""
-    if entry.variant not in _variant_names():
+    if entry.variant not in variants_of(entry.target):
         return State.OUTDATED, code_object
     if compiler_error(runtime.describe_target(entry.target).is_amd):
         return State.UNKNOWN, code_object
@@ -77,5 +77,5 @@ def compiler_error(is_amd: bool) -> str | None:
 
 
 @functools.cache
-def _variant_names() -> frozenset[str]:
-    return frozenset(runtime.variant_names())
+def variants_of(target: str) -> dict[str, runtime.Variant]:
+    return {variant.name: variant for variant in runtime.catalogue(target)}

@@ -1,12 +1,13 @@
 """Compiling what the cache lacks. Each thread drives a compiler process of its own."""
 
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from pathlib import Path
 from typing import NamedTuple
 
-from sglk._loader import runtime
+from sglk._core.loader import runtime
+from sglk._core.words import choose_families
 
 # Each job holds about 200 MB, and a container sees all its host's CPUs, whatever its limits.
 _MAX_DEFAULT_JOBS = 8
@@ -20,9 +21,15 @@ class Wanted(NamedTuple):
         return f"{self.variant} for {self.target}"
 
 
-def missing_entries(targets: Sequence[str], folder: Path | None) -> list[Wanted]:
+def wanted_entries(targets: Sequence[str], families: str | Iterable[str] = ()) -> list[Wanted]:
+    """Each target's catalogue, or the part of it that these families have."""
+    variants = [(variant, target) for target in targets for variant in runtime.catalogue(target)]
+    chosen = choose_families(families, sorted({variant.family for variant, _ in variants}))
+    return [Wanted(variant.name, target) for variant, target in variants if variant.family in chosen]
+
+
+def missing_entries(wanted: Sequence[Wanted], folder: Path | None) -> list[Wanted]:
     """What `folder` lacks, or with None, what a kernel call would find in none of its caches."""
-    wanted = (Wanted(variant, target) for target in targets for variant in runtime.variant_names())
     return [entry for entry in wanted if not runtime.is_cached(*entry, folder)]
 
 
@@ -42,7 +49,7 @@ def writable_folder(chosen: Path | None) -> Path:
 
 
 def fill_cache(
-    targets: list[str],
+    wanted: Sequence[Wanted],
     folder: Path | None,
     jobs: int | None,
     on_progress: Callable[[int, int], None] = lambda done, total: None,
@@ -53,7 +60,7 @@ def fill_cache(
     if jobs < 1:
         raise ValueError(f"jobs is {jobs}, expected at least 1")
 
-    missing = missing_entries(targets, folder)
+    missing = missing_entries(wanted, folder)
     compiled = 0
     if missing:
         destination = writable_folder(folder)
@@ -66,7 +73,7 @@ def fill_cache(
                 on_progress(done, len(missing))
         finally:
             pool.shutdown(cancel_futures=True)
-    return compiled, len(targets) * len(runtime.variant_names()) - compiled
+    return compiled, len(wanted) - compiled
 
 
 def _store(entry: Wanted, folder: Path) -> bool:

@@ -2,8 +2,8 @@
 
 from typing import NamedTuple
 
-from sglk._loader import runtime
-from sglk._torch_install import torch_versions
+from sglk._core.loader import runtime
+from sglk._core.torch_install import torch_versions
 
 
 class Gpu(NamedTuple):

@@ -14,6 +14,7 @@ class Prewarmed(NamedTuple):
 def prewarm(
     arch: str | Iterable[str] | None = None,
     *,
+    families: str | Iterable[str] = (),
     jobs: int | None = None,
     cache_dir: str | os.PathLike[str] | None = None,
 ) -> Prewarmed:
@@ -22,6 +23,7 @@ def prewarm(
     Args:
         arch: Such as "gfx942", "gfx942,gfx950" or "all". By default the visible GPUs, or else the first that
             is set of PYTORCH_ROCM_ARCH, AMDGPU_TARGET and GPU_ARCHS.
+        families: Such as "norm,sampling". By default all.
         jobs: How many processes compile. By default one for each CPU, up to 8.
         cache_dir: The one folder to look in and fill. By default, those that a kernel call would use.
 
@@ -29,12 +31,12 @@ def prewarm(
         The `targets`, and how many entries were `compiled` and `already_cached`.
 
     Raises:
-        ValueError: An architecture is misspelt or none could be found, or `jobs` is below 1.
+        ValueError: A name is misspelt, no architecture could be found, or `jobs` is below 1.
         RuntimeError: The compiler is missing or too old, or an entry could not be compiled or stored.
     """
-    from sglk._architectures import choose_targets
-    from sglk._filling import fill_cache, folder_as_typed
+    from sglk._core.architectures import choose_targets
+    from sglk._core.filling import fill_cache, folder_as_typed, wanted_entries
 
     folder = None if cache_dir is None else folder_as_typed("cache_dir", cache_dir)
     targets = choose_targets(arch)
-    return Prewarmed(targets, *fill_cache(targets, folder, jobs))
+    return Prewarmed(targets, *fill_cache(wanted_entries(targets, families), folder, jobs))

@@ -1,19 +1,19 @@
-// The last launch of renormalising. A segment with nothing to keep is not read again.
+// The last launch of renormalizing. A segment with nothing to keep is not read again.
 #include "kernel_sources/sampling/row.h"
 
 namespace sglk {
 
-SGLK_DEVICE void write_renormalised(const SamplingArgs& args) {
+SGLK_DEVICE void write_renormalized(const SamplingArgs& args) {
   using namespace sampling;
   using Probs = Row<float, true>;
   constexpr int kItems = Pack<float>::kSize;
   const Probs row(args);
   const u32 segment = (block_index() * kStreamThreads + thread_index()) / kChunkLanes;
-  const Renormalisation plan = load(&row.work->renormalisation);
+  const Renormalization plan = load(&row.work->renormalization);
   const float largest = load(row.work->summaries + segment).largest;
   issue_loads();
   const Weights<true> weights(plan.largest, 1.0F);
-  float* const out = args.renormalised + block_index_y() * args.renormalised_stride;
+  float* const out = args.renormalized + block_index_y() * args.renormalized_stride;
 
   const u32 end = minimum((segment + 1) << args.log2_segment_tokens, args.vocabulary);
 #pragma unroll 1

@@ -1,7 +1,7 @@
 """The C++ loader, told where PyTorch keeps its GPU libraries. Importing this does not import PyTorch."""
 
 from sglk import _runtime as runtime
-from sglk._torch_install import torch_library_folders
+from sglk._core.torch_install import torch_library_folders
 
 __all__ = ["runtime"]
 

@@ -14,7 +14,7 @@ from typing import TypeVar
 
 _Result = TypeVar("_Result")
 
-_BOOT = "import sys; sys.path[:] = sys.argv[1:]; from sglk._isolation import serve; serve()"
+_BOOT = "import sys; sys.path[:] = sys.argv[1:]; from sglk._core.isolation import serve; serve()"
 
 
 def isolated(function: Callable[..., _Result], *arguments: object, timeout_s: float = 60) -> _Result:

@@ -11,10 +11,10 @@ from typing import Any
 import torch
 
 from sgl_kernel import allreduce
-from sglk._cases._local_ranks import QUICK_WORLD_SIZES, shareable
 from sglk._cases.allreduce import assert_is_sum
-from sglk._isolation import isolated
-from sglk._loader import runtime
+from sglk._core.isolation import isolated
+from sglk._core.loader import runtime
+from sglk._ranks.one_device import QUICK_WORLD_SIZES, shareable
 
 _MAX_RANKS = 8
 _TIMEOUT_S = 180

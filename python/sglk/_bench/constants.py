@@ -1,14 +1,14 @@
-"""Times workloads with each of the target's constants halved and doubled. See runtime/target/tuning.h."""
+"""Times workloads with each of the GPU's constants halved and doubled. See runtime/device/constant.h."""
 
-from collections.abc import Sequence
+import contextlib
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import torch
 
 from sglk._bench.timing import call_us
 from sglk._cases._case import Call
-from sglk._cases._tuned import tuned
-from sglk._loader import runtime
+from sglk._core.loader import runtime
 
 NOISE = 1.03
 
@@ -21,7 +21,19 @@ class Change(NamedTuple):
 
 
 def current_constants() -> dict[str, int]:
-    return runtime.testing.tune(torch.cuda.current_device(), {})
+    return runtime.constants(torch.cuda.current_device())
+
+
+@contextlib.contextmanager
+def changed_constants(gpu_index: int | None, **changes: int) -> Iterator[None]:
+    before = runtime.constants(gpu_index)
+    try:
+        for name, value in changes.items():
+            runtime.set_constant(gpu_index, name, value)
+        yield
+    finally:
+        for name, value in before.items():
+            runtime.set_constant(gpu_index, name, value)
 
 
 def try_constants(constants: Sequence[str], calls: Sequence[Call], us: float) -> list[Change]:
@@ -29,7 +41,7 @@ def try_constants(constants: Sequence[str], calls: Sequence[Call], us: float) ->
     changes, values = [], current_constants()
     for name in constants:
         for tried in (max(1, values[name] // 2), 2 * values[name]):
-            with tuned(torch.cuda.current_device(), **{name: tried}):
+            with changed_constants(torch.cuda.current_device(), **{name: tried}):
                 speed_up = us / call_us(calls, samples=7)
             if not 1 / NOISE < speed_up < NOISE:
                 changes.append(Change(name, values[name], tried, speed_up))

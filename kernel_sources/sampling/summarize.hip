@@ -4,7 +4,7 @@
 namespace sglk {
 
 template <class T, bool kProbs>
-SGLK_DEVICE void summarise_segments(const SamplingArgs& args) {
+SGLK_DEVICE void summarize_segments(const SamplingArgs& args) {
   using namespace sampling;
   const Row<T, kProbs> row(args);
   const u32 segment = (block_index() * kStreamThreads + thread_index()) / kChunkLanes;

@@ -1,0 +1,1 @@
+"""The floor below `sgl_kernel`: the loader, the catalogue and the cache. Nothing here imports PyTorch."""

@@ -1,0 +1,48 @@
+"""The fused operators, on random shapes and at the edges."""
+
+import pytest
+import torch
+
+from support.checks import BF16, F16, FNUZ, OCP
+from support.contracts.fused import MODES, Attention, check_norm_quant, check_silu_quant
+from support.properties import ROUNDS, assert_large_batches_give_the_same_bits, random_width
+
+
+@pytest.mark.parametrize("check, most", [(check_norm_quant, 16384), (check_silu_quant, 65536)])
+def test_fused_quantization(device, rng, check, most):
+    for mode in MODES * 2:
+        shape = rng.randint(1, 9), random_width(rng, most, 128 if mode == "group" else 1)
+        check(
+            device,
+            mode,
+            *shape,
+            rng.choice([BF16, F16]),
+            skew=rng.choice([0, 0, 1]),
+            label=rng.choice([OCP, FNUZ]),
+        )
+
+
+def test_norm_rope_and_store(device, rng):
+    for _ in range(ROUNDS):
+        dtype = rng.choice([BF16, F16])
+        Attention(
+            tokens=rng.randint(1, 9),
+            heads=(rng.randint(1, 9), rng.randint(1, 4)),
+            width=rng.choice([64, 128, 256]),
+            dtype=dtype,
+            norm=rng.random() < 0.5,
+            rotary=rng.choice([0, 0.25, 0.5, 1]),
+            cache=rng.choice([None, dtype, OCP, FNUZ]),
+            neox=rng.random() < 0.5,
+        ).check(device)
+
+
+def test_a_fused_norm_keeps_zeros_under_a_tiny_static_scale(device):
+    x = torch.tensor([[0, 1e-3, -1e-3, 0] * 128], dtype=BF16, device=device)
+    out, scale = torch.empty_like(x, dtype=OCP), torch.tensor([2.0**-126], device=device)
+    torch.ops.sglk.rmsnorm_quant_fp8(out, x, None, torch.ones_like(x[0]), 1e-6, None, scale)
+    assert out.cpu().float().tolist() == [[0, 448, -448, 0] * 128]
+
+
+def test_the_layouts_of_a_large_batch_give_the_same_bits(device):
+    assert_large_batches_give_the_same_bits(device, "fused")
