@@ -128,10 +128,6 @@ def counted_shapes() -> dict[str, tuple[Case, Shape]]:
     return {case.label(shape): (case, shape) for case in cases for shape in case.counted}
 
 
-def families_without_counts() -> list[str]:
-    return [name for name in FAMILY_NAMES if not any(case.counted for case in family(name).cases)]
-
-
 def budgets(target: str) -> dict[str, list[Launch]]:
     found: dict[str, list[Launch]] = {}
     for row in csv.DictReader(BUDGETS.read_text().splitlines()):

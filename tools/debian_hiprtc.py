@@ -9,7 +9,7 @@ import shutil
 import tempfile
 from pathlib import Path
 
-from tools.toolchain import debian_packages, output_of, prepared, run
+from tools.toolchain import debian_packages, once, output_of, prepared, run
 
 _PACKAGES = ("libhiprtc7", "libhiprtc-builtins7", "libamd-comgr3", "libamd-comgr-dev", "libamdhip64-dev")
 _BRIDGE = "libnewer_libc.so"
@@ -71,10 +71,10 @@ def _unpack(prefix: Path) -> None:
                 link.unlink()
         libraries = [(prefix / "lib" / file).resolve() for file in ("libhiprtc.so.7", "libamd_comgr.so.3")]
         _bridge_to_this_libc(libraries, work)
-        (prefix / "version").write_text(output_of("dpkg-deb", "--field", packages[0], "Version"))
 
 
+@once
 def fetch() -> Path:
-    """The prefix, with `lib`, `include` and a `version` file."""
+    """The prefix, with `lib` and `include`."""
     debian_packages("libllvm22", "libclang-common-22-dev", "patchelf")
     return prepared("debian-hiprtc", repr((_PACKAGES, _BRIDGE_SOURCE)), _unpack)

@@ -2,18 +2,22 @@
 
 import argparse
 import itertools
-import shutil
+import re
 import sys
+import time
+from collections.abc import Callable
 from dataclasses import dataclass
-from pathlib import Path
+from functools import partial
 
 from tools import llvm_compilers, stacks
-from tools.installation import BUILD, build_environment, install
-from tools.jobs import Job, run_all
-from tools.linters import lint_jobs
+from tools.installation import build_native, install_with_pytest
+from tools.jobs import Command, Job, run_all
+from tools.linters import all_files, changed_files, lint_jobs
 from tools.sglang_harness.environment import sglang_torch
 from tools.stacks import Hiprtc, Torch
-from tools.toolchain import debian_packages, output_of, run, tools_bin
+from tools.toolchain import FOLDER, ROOT, tools_bin
+
+FAMILIES = sorted(path.stem for path in ROOT.glob("python/sglk/_cases/[a-z]*.py"))
 
 SIMULATED_TARGETS = (
     *("gfx942", "gfx950", "gfx90a", "gfx1030", "gfx1100"),
@@ -40,8 +44,9 @@ COMMAND_TESTS = ("tests/cache", "tests/cli")
 
 SGLANG_TESTS = "tests/serving"
 COST_TESTS = "tests/cost"
-NATIVE_TESTS = ("binding", "simulator", "unit")
-CACHES = BUILD / "caches"
+
+# Kept between runs, since an entry's key covers its sources and its compiler.
+KERNEL_CACHES = FOLDER / "kernels"
 
 
 def ignoring(*paths: str) -> list[str]:
@@ -56,16 +61,29 @@ class Pairing:
     contract_targets: tuple[str, ...] = ()  # these get only CONTRACT_TESTS
     left_out: tuple[str, ...] = ()
 
-    def pytest(self, title: str, variables: dict[str, str], *arguments: str) -> Job:
-        name = f"{title} (hiprtc {self.hiprtc.version}, PyTorch {self.torch.version})"
-        environment = {
-            "SGLK_HIPRTC_LIBRARY": str(self.hiprtc.library),
-            "SGLK_CACHE_DIR": str(CACHES / self.hiprtc.version),
-            "OMP_NUM_THREADS": "1",
-        }
-        options = ("-q", "-p", "no:cacheprovider", *ignoring(*self.left_out))
-        command = (self.torch.python, "-m", "pytest", *options, *arguments)
-        return Job(name, command, environment | variables)
+    def pytest(
+        self, title: str, target: str | None, *arguments: str, variables: Callable[[], dict[str, str]] = dict
+    ) -> Job:
+        """On the simulator as `target`, unless that is None."""
+
+        def set_up() -> Command:
+            environment = {
+                **install_with_pytest(self.torch),
+                "SGLK_HIPRTC_LIBRARY": str(self.hiprtc.library),
+                "SGLK_CACHE_DIR": str(KERNEL_CACHES / self.hiprtc.version),
+                "SGLK_SIMULATE": target or "",
+                "OMP_NUM_THREADS": "1",
+            }
+            options = ("-q", "-p", "no:cacheprovider", *ignoring(*self.left_out))
+            return Command(
+                (self.torch.python, "-m", "pytest", *options, *arguments), environment | variables()
+            )
+
+        return Job(f"{title} (hiprtc {self.hiprtc.version}, PyTorch {self.torch.version})", set_up)
+
+
+# The AMD counts hold only here. Another compiler gives other counts, and another PyTorch other random inputs.
+BUDGETED = Pairing(stacks.newest_hiprtc(), stacks.fetched_torch(stacks.NEWEST_TORCH), ())
 
 
 def choose_pairings(full: bool) -> list[Pairing]:
@@ -87,50 +105,43 @@ def choose_pairings(full: bool) -> list[Pairing]:
     ]
 
 
-def other_release_jobs(torch: Torch, installed: dict[str, str]) -> list[Job]:
+def other_release_jobs(torch: Torch) -> list[Job]:
     """The code generators of ROCm releases whose hiprtc cannot be fetched."""
     jobs = []
     for release in llvm_compilers.RELEASES:
-        pairing = Pairing(llvm_compilers.fetch(release), torch, ())
+        pairing = Pairing(llvm_compilers.hiprtc_of(release), torch, ())
         for target in ("gfx942", "gfx950", "gfx1100", "gfx1201"):
-            jobs.append(
-                pairing.pytest(f"kernels as {target}", installed | {"SGLK_SIMULATE": target}, *CODE_TESTS)
-            )
+            jobs.append(pairing.pytest(f"kernels as {target}", target, *CODE_TESTS))
         if COMPILED_ONLY_TARGET in release.targets:
-            jobs.append(compiled_only_job(pairing, installed))
+            jobs.append(compiled_only_job(pairing))
     return jobs
 
 
-def compiled_only_job(pairing: Pairing, installed: dict[str, str]) -> Job:
-    variables = installed | {"SGLK_TEST_TARGETS": COMPILED_ONLY_TARGET}
-    return pairing.pytest(f"{COMPILED_ONLY_TARGET}, compiled only", variables, *STATIC_TESTS)
+def compiled_only_job(pairing: Pairing) -> Job:
+    variables = partial(dict, SGLK_TEST_TARGETS=COMPILED_ONLY_TARGET)
+    return pairing.pytest(
+        f"{COMPILED_ONLY_TARGET}, compiled only", "gfx942", *STATIC_TESTS, variables=variables
+    )
 
 
 def sglang_job(hiprtc: Hiprtc, full: bool) -> Job:
     pairing = Pairing(hiprtc, sglang_torch(), ())
-    variables = install(pairing.torch, "pytest") | {"SGLK_SIMULATE": "gfx1201"}
-    return pairing.pytest("SGLang", variables, SGLANG_TESTS, *(["--every-model"] if full else []))
+    return pairing.pytest("SGLang", "gfx1201", SGLANG_TESTS, *(["--every-model"] if full else []))
 
 
-def pytest_jobs(pairing: Pairing, installed: dict[str, str]) -> list[Job]:
-    jobs = []
+def pytest_jobs(pairing: Pairing) -> list[Job]:
+    ignored = ignoring(*KERNEL_TESTS, SGLANG_TESTS, COST_TESTS)
+    jobs = [pairing.pytest("runtime, cache and CLI", "gfx942", *ignored, variables=real_hip)]
     for target in pairing.targets:
         if target == COMPILED_ONLY_TARGET:
-            jobs.append(compiled_only_job(pairing, installed))
+            jobs.append(compiled_only_job(pairing))
         else:
-            variables = installed | {"SGLK_SIMULATE": target}
-            once = ignoring(*RANK_TESTS) if jobs else []
-            jobs.append(
-                pairing.pytest(f"kernels as {target}", variables, "--whole-run", *once, *KERNEL_TESTS)
-            )
+            once = ignoring(*RANK_TESTS) if target != pairing.targets[0] else []
+            jobs.append(pairing.pytest(f"kernels as {target}", target, "--whole-run", *once, *KERNEL_TESTS))
     for target in pairing.contract_targets:
-        jobs.append(
-            pairing.pytest(f"contracts as {target}", installed | {"SGLK_SIMULATE": target}, *CONTRACT_TESTS)
-        )
-    ignored = ignoring(*KERNEL_TESTS, SGLANG_TESTS, COST_TESTS)
-    jobs.append(pairing.pytest("runtime, cache and CLI", installed | {"SGLK_SIMULATE": "gfx942"}, *ignored))
+        jobs.append(pairing.pytest(f"contracts as {target}", target, *CONTRACT_TESTS))
     if pairing.torch.has_gpu:
-        jobs.append(pairing.pytest("kernels on the GPU", installed, "--device=cuda", *KERNEL_TESTS))
+        jobs.append(pairing.pytest("kernels on the GPU", None, "--device=cuda", *KERNEL_TESTS))
     return jobs
 
 
@@ -142,25 +153,42 @@ def real_hip() -> dict[str, str]:
     }
 
 
-def build_native_tests() -> Path:
-    debian_packages("libgtest-dev")
-    folder, python, environment = BUILD / "native", tools_bin() / "python", build_environment()
-    print("Building the C++ tests", flush=True)
-    settings = {
-        "CMAKE_BUILD_TYPE": "Release",
-        "SGLK_BUILD_TESTS": "ON",
-        "Python_EXECUTABLE": python,
-        "pybind11_DIR": output_of(python, "-m", "pybind11", "--cmakedir"),
-    }
-    definitions = (f"-D{name}={value}" for name, value in settings.items())
-    # Fresh, or CMake keeps the headers of the last run's Python. ccache still has the objects.
-    run("cmake", "--fresh", "-B", folder, "-GNinja", "--log-level=WARNING", *definitions, env=environment)
-    run("ninja", "--quiet", "-C", folder, *(f"tests/{name}/all" for name in NATIVE_TESTS), env=environment)
-    return folder
+def native_tests(hiprtc: Hiprtc) -> Command:
+    ctest = (tools_bin() / "ctest", "--test-dir", build_native(), "--verbose")
+    return Command(ctest, {"SGLK_HIPRTC_LIBRARY": str(hiprtc.library), "GTEST_BRIEF": "1"})
+
+
+def every_job(full: bool) -> list[Job]:
+    """The longest come first."""
+    pairings = choose_pairings(full)
+    jobs = [sglang_job(pairings[0].hiprtc, full)]
+    jobs += [job for pairing in pairings for job in pytest_jobs(pairing)]
+    jobs.append(BUDGETED.pytest("AMD counts", "gfx942", COST_TESTS))
+    if full:
+        jobs += other_release_jobs(pairings[0].torch)
+    for hiprtc in dict.fromkeys(pairing.hiprtc for pairing in pairings):
+        jobs.append(Job(f"C++ tests (hiprtc {hiprtc.version})", partial(native_tests, hiprtc)))
+    return jobs + lint_jobs(all_files(), pairings[0].torch)
+
+
+def family_jobs(families: list[str]) -> list[Job]:
+    pairing, chosen = choose_pairings(full=False)[0], [f"--family={name}" for name in families]
+    target = pairing.targets[0]
+    return [
+        pairing.pytest(f"kernels as {target}", target, "--whole-run", *chosen, *KERNEL_TESTS),
+        BUDGETED.pytest(f"AMD counts of {target}", target, *chosen, f"-k{target}", COST_TESTS),
+        *lint_jobs(changed_files(), pairing.torch),
+    ]
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="tools/check", description=__doc__)
+    parser.add_argument(
+        "families",
+        nargs="*",
+        metavar="FAMILY",
+        help="only these operator families, on one target, and lint of what changed",
+    )
     parser.add_argument(
         "--full",
         action="store_true",
@@ -168,32 +196,22 @@ def main() -> None:
     )
     parser.add_argument("-k", dest="part", default="", help="only the jobs whose name contains this")
     options = parser.parse_args()
+    families = re.findall(r"\w+", " ".join(options.families).lower())
+    if unknown := [name for name in families if name not in FAMILIES]:
+        parser.error(f"no family is named {', '.join(unknown)}. There are {', '.join(FAMILIES)}")
+    if families and options.full:
+        parser.error("--full checks every family, so name none")
 
-    pairings = choose_pairings(options.full)
-    torches = dict.fromkeys(pairing.torch for pairing in pairings)
-    hip = real_hip()
-    installed = {torch: install(torch, "pytest") | hip for torch in torches}
-    native = build_native_tests()
-    shutil.rmtree(CACHES, ignore_errors=True)
+    start = time.monotonic()
+    jobs = family_jobs(families) if families else every_job(options.full)
+    chosen = [job for job in jobs if options.part.strip().lower() in job.name.lower()]
+    if not chosen:
+        parser.error(
+            f"no job's name contains {options.part!r}. There are: {'; '.join(job.name for job in jobs)}"
+        )
 
-    jobs = [sglang_job(pairings[0].hiprtc, options.full)]  # the longest
-    jobs += [job for pairing in pairings for job in pytest_jobs(pairing, installed[pairing.torch])]
-    # Another compiler gives other counts, and another PyTorch other random inputs.
-    budgeted = Pairing(stacks.newest_hiprtc(), stacks.fetched_torch(stacks.NEWEST_TORCH), ())
-    variables = installed.get(budgeted.torch) or install(budgeted.torch, "pytest")
-    jobs.append(budgeted.pytest("AMD counts", variables, COST_TESTS))
-    if options.full:
-        jobs += other_release_jobs(pairings[0].torch, installed[pairings[0].torch])
-    for hiprtc in dict.fromkeys(pairing.hiprtc for pairing in pairings):
-        ctest = (tools_bin() / "ctest", "--test-dir", native, "--verbose")
-        variables = {"SGLK_HIPRTC_LIBRARY": str(hiprtc.library), "GTEST_BRIEF": "1"}
-        jobs.append(Job(f"C++ tests (hiprtc {hiprtc.version})", ctest, variables))
-    jobs = [job for job in jobs + lint_jobs(native, pairings[0].torch) if options.part in job.name]
-    if not jobs:
-        parser.error(f"no job's name contains {options.part!r}")
-
-    failed = run_all(jobs)
-    print(f"\n{len(jobs) - len(failed)} of {len(jobs)} jobs passed")
+    failed = run_all(chosen)
+    print(f"\n{len(chosen) - len(failed)} of {len(chosen)} jobs passed in {time.monotonic() - start:.0f} s")
     sys.exit("Failed: " + "; ".join(failed) if failed else 0)
 
 

@@ -1,15 +1,24 @@
 """Fetches what development needs: Debian packages with apt, and all else into a folder of its own."""
 
+import contextlib
+import functools
 import hashlib
 import os
 import shutil
 import subprocess
 import sys
-from collections.abc import Callable, Sequence
+import threading
+import time
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from pathlib import Path
+from typing import TypeVar
 
 ROOT = Path(__file__).resolve().parents[1]
 FOLDER = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "sglk-dev"
+
+_Result = TypeVar("_Result")
+_locks: defaultdict[Hashable, threading.Lock] = defaultdict(threading.Lock)
 
 _INSTALL_CONDA_PACKAGES = """
 import asyncio, os, sys, rattler
@@ -31,16 +40,39 @@ def output_of(*command: str | Path, cwd: Path = ROOT) -> str:
     return subprocess.run(command, cwd=cwd, check=True, stdout=subprocess.PIPE, text=True).stdout.strip()
 
 
+@contextlib.contextmanager
+def step(title: str, lock: str) -> Iterator[None]:
+    """A step of set-up, which prints its time. Steps that name the same lock take turns."""
+    with _locks[lock]:
+        start = time.monotonic()
+        print(f"{title}...", flush=True)
+        yield
+        print(f"{title}: {time.monotonic() - start:.0f} s", flush=True)
+
+
+def once(function: Callable[..., _Result]) -> Callable[..., _Result]:
+    """As `functools.cache`, but threads that ask together wait for one call."""
+    cached = functools.cache(function)
+
+    @functools.wraps(function)
+    def shared(*arguments: Hashable) -> _Result:
+        with _locks[function, arguments]:
+            return cached(*arguments)
+
+    return shared
+
+
 def prepared(name: str, recipe: str, make: Callable[[Path], None]) -> Path:
     """A folder that `make` has filled. It is made afresh after an interruption, or if `recipe` changes."""
     folder = FOLDER / f"{name}-{hashlib.sha256(recipe.encode()).hexdigest()[:8]}"
     finished = folder / ".finished"
-    if not finished.exists():
-        print(f"Setting up {name} in {folder}", flush=True)
-        shutil.rmtree(folder, ignore_errors=True)
-        folder.mkdir(parents=True)
-        make(folder)
-        finished.touch()
+    with _locks[folder]:
+        if not finished.exists():
+            with step(f"Setting up {folder}", name):
+                shutil.rmtree(folder, ignore_errors=True)
+                folder.mkdir(parents=True)
+                make(folder)
+                finished.touch()
     return folder
 
 
@@ -58,9 +90,9 @@ def debian_packages(*names: str) -> None:
         "apt-get",
         "-qq",
     ]
-    print(f"Installing {' '.join(names)}", flush=True)
-    run(*apt, "update")
-    output_of(*apt, "install", "-y", "--no-install-recommends", *names)
+    with step(f"Installing {' '.join(names)}", "apt"):
+        run(*apt, "update")
+        output_of(*apt, "install", "-y", "--no-install-recommends", *names)
 
 
 def tools_bin() -> Path:
@@ -76,7 +108,9 @@ def tools_bin() -> Path:
 
 def install_conda_packages(prefix: Path, specs: Sequence[str]) -> None:
     """From conda-forge, given specs such as `python 3.13.*`."""
-    run(tools_bin() / "python", "-c", _INSTALL_CONDA_PACKAGES, prefix, *specs)
+    python = tools_bin() / "python"
+    with _locks["conda"]:  # installs share one cache of packages
+        run(python, "-c", _INSTALL_CONDA_PACKAGES, prefix, *specs)
 
 
 def conda_prefix(name: str, specs: Sequence[str]) -> Path:

@@ -5,15 +5,18 @@ on:
   push:
     branches: [main]
     tags: ["v*"]
+  schedule:
+    - cron: "17 2 * * *"
+  workflow_dispatch:
 
 permissions:
   contents: read
 
 concurrency:
-  group: ${{ github.workflow }}-${{ github.ref }}
+  group: ${{ github.workflow }}-${{ github.event_name }}-${{ github.ref }}
   cancel-in-progress: ${{ github.event_name == 'pull_request' }}
 
-# Neither job needs a GPU. Debian 12 is what the tools set themselves up on, and its C library is old enough
+# No job needs a GPU. Debian 12 is what the tools set themselves up on, and its C library is old enough
 # for a wheel that Ubuntu 22.04 accepts.
 defaults:
   run:
@@ -28,9 +31,19 @@ jobs:
       - uses: actions/checkout@v4
       - run: tools/check
 
+  # Every compiler, PyTorch, target and model: each night, on request, and before a release.
+  full:
+    if: github.event_name == 'schedule' || github.event_name == 'workflow_dispatch' || github.ref_type == 'tag'
+    runs-on: ubuntu-24.04
+    container: debian:12
+    timeout-minutes: 360
+    steps:
+      - uses: actions/checkout@v4
+      - run: tools/check --full
+
   release:
     if: github.ref_type == 'tag'
-    needs: check
+    needs: [check, full]
     runs-on: ubuntu-24.04
     container: debian:12
     timeout-minutes: 45

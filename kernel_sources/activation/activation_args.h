@@ -22,6 +22,8 @@ struct ActivationArgs {
   // Needed only where rows are not whole, aligned packs.
   i64 last_input;  // from `input`
   i32 width;
+  Activation activation;
+  FloatFormat format;
 };
 
 }  // namespace sglk

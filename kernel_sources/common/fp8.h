@@ -1,7 +1,8 @@
 // Float to FP8 E4M3 in either format, on any target, with the same bits everywhere.
 //
 // FNUZ's exponent bias is one more than OCP's, so FNUZ's code for x is OCP's code for 2x. They differ only in
-// that FNUZ has no negative zero. One conversion, in hardware or in software, therefore serves both.
+// that FNUZ has no negative zero, and has its NaN there. One conversion, in hardware or in software,
+// therefore serves both. NaN always stays NaN.
 #pragma once
 
 #include "kernel_sources/common/fp8_encoding.h"
@@ -29,6 +30,31 @@ SGLK_DEVICE u32 sign_bits(const Floats<4>& x) {
   return signs;
 }
 
+// These work on four codes in a word. Adding to a code's magnitude carries into the place of its sign.
+constexpr u32 kMagnitudes = 0x7F7F7F7F, kSigns = 0x80808080;
+
+// The sign bits of those that are NaN.
+template <Fp8Format kFormat>
+SGLK_DEVICE u32 nan_signs(u32 codes) {
+  if constexpr (kFormat == Fp8Format::kOcp) return ((codes & kMagnitudes) + 0x01010101) & kSigns;
+  return ~((codes & kMagnitudes) + kMagnitudes) & codes & kSigns;
+}
+
+SGLK_DEVICE u32 magnitudes_under(u32 signs) {
+  return signs - (signs >> 7);
+}
+
+// `x` gave the FNUZ codes.
+SGLK_DEVICE u32 fnuz_to_ocp(u32 codes, const Floats<4>& x) {
+  return codes | magnitudes_under(nan_signs<Fp8Format::kFnuz>(codes)) | sign_bits(x);
+}
+
+SGLK_DEVICE u32 ocp_to_fnuz(u32 codes) {
+  const u32 nans = nan_signs<Fp8Format::kOcp>(codes);
+  const u32 without_negative_zeros = codes & (((codes & kMagnitudes) + kMagnitudes) | kMagnitudes);
+  return (without_negative_zeros & ~magnitudes_under(nans)) | nans;
+}
+
 // `x` is within OCP's range.
 template <bool kInHardware>
 SGLK_DEVICE u32 ocp_quad(const Floats<4>& x) {
@@ -38,26 +64,22 @@ SGLK_DEVICE u32 ocp_quad(const Floats<4>& x) {
     for (int i = 0; i < 4; ++i) codes |= ocp_magnitude_code(x[i]) << (8 * i);
     return codes;
   } else if constexpr (kDeviceFp8Format == Fp8Format::kFnuz) {
-    return device_fp8_quad(x[0] / 2, x[1] / 2, x[2] / 2, x[3] / 2) | sign_bits(x);
+    return fnuz_to_ocp(device_fp8_quad(x[0] / 2, x[1] / 2, x[2] / 2, x[3] / 2), x);
   } else {
     return device_fp8_quad(x[0], x[1], x[2], x[3]);
   }
 }
 
-SGLK_DEVICE u32 without_negative_zeros(u32 codes) {
-  constexpr u32 kMagnitudes = 0x7F7F7F7F;
-  return codes &
-         (((codes & kMagnitudes) + kMagnitudes) | kMagnitudes);  // the sum carries into each kept sign
-}
-
 // Turns codes in the native format into those of the other one. `x` and `limit` are scaled as for the native.
 template <Fp8Format kNative>
 SGLK_DEVICE u32 in_other_format(u32 codes, const Floats<4>& x, float limit) {
-  if constexpr (kNative == Fp8Format::kFnuz) return codes | sign_bits(x);
+  codes = fresh(codes);  // keeps this in its branch, which servers never take
+  if constexpr (kNative == Fp8Format::kFnuz) return fnuz_to_ocp(codes, x);
+  codes = ocp_to_fnuz(codes);
   // FNUZ has a number, 240, where OCP has NaN. It follows the code of OCP's 448.
 #pragma unroll
   for (int i = 0; i < 4; ++i) codes |= u32{limit > 464.0F && abs(x[i]) > 464.0F} << (8 * i);
-  return without_negative_zeros(codes);
+  return codes;
 }
 
 }  // namespace detail
@@ -74,7 +96,7 @@ SGLK_DEVICE Pack<u8, kCount> fp8_in_range(const Floats<kCount>& x) {
     } else if constexpr (kInHardware && kDeviceFp8Format == Fp8Format::kFnuz) {
       quads[i] = device_fp8_quad(a, b, c, d);
     } else {
-      quads[i] = detail::without_negative_zeros(detail::ocp_quad<kInHardware>({2 * a, 2 * b, 2 * c, 2 * d}));
+      quads[i] = detail::ocp_to_fnuz(detail::ocp_quad<kInHardware>({2 * a, 2 * b, 2 * c, 2 * d}));
     }
   }
   return bit_cast<Pack<u8, kCount>>(quads);
@@ -97,7 +119,7 @@ SGLK_DEVICE Pack<u8, kCount> fp8_in_format(const Floats<kCount>& x, Fp8Format fo
   constexpr Fp8Format kNative = kNativeFormat<kInHardware>;
   const float limit = minimum(wanted_limit, 448.0F);
   auto clamped = x;
-  if (clamps) clamped = map([limit](float value) { return clamp(value, -limit, limit); }, x);
+  if (clamps) clamped = map([limit](float value) { return clamp_keeping_nan(value, limit); }, x);
   auto quads = bit_cast<Pack<u32, kCount / 4>>(fp8_in_range<kNative, kInHardware>(clamped));
   if (format != kNative) {
     quads = map([=](u32 quad,

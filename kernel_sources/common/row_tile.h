@@ -9,6 +9,7 @@
 // with zeros.
 #pragma once
 
+#include "kernel_sources/common/any_float.h"
 #include "kernel_sources/common/row.h"
 
 namespace sglk {
@@ -22,6 +23,12 @@ struct LooseHalf {
 template <class T>
 SGLK_DEVICE float widen(LooseHalf<T> x) {
   return widen(T{static_cast<u16>(x.bits)});
+}
+
+template <int kCount>
+SGLK_DEVICE Floats<kCount> widen(const Pack<LooseHalf<AnyHalf>, kCount>& x, FloatFormat format) {
+  return with_known_type<AnyHalf>(
+      format, [&](auto type) { return widen(bit_cast<Pack<LooseHalf<decltype(type)>, kCount>>(x)); });
 }
 
 // Elements kept as 32-bit words. Given 16-bit ones, the compiler unpacks each load before it issues the next.

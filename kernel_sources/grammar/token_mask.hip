@@ -110,7 +110,10 @@ SGLK_DEVICE void mask_few_tokens(const FewTokensArgs& args) {
   Bits* logits = static_cast<Bits*>(args.logits) + block_index_y() * args.logits_stride + token;
   const u32 allowed = load(args.mask + block_index_y() * args.mask_stride + token / 32);
   auto* pack = reinterpret_cast<Pack<u32>*>(logits);
-  store(pack, blend<Bits>(load(pack), ~allowed >> token % 32, args.minus_infinity));
+  const Pack<u32> words = load(pack);
+  issue_loads();
+  const u32 forbidden = ~allowed >> token % 32 & ((1U << kPackBytes / sizeof(Bits)) - 1);
+  if (forbidden != 0) store(pack, blend<Bits>(words, forbidden, args.minus_infinity));
 }
 
 }  // namespace sglk

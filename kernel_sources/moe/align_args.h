@@ -22,11 +22,12 @@ struct Pairs {
   u32 buckets;
 };
 
-// For ids that are not aligned.
+// For ids that are not contiguous and aligned. Kernels read those as 32-bit words, whatever their type.
 struct IdStrides {
   i64 row;
   i64 column;
   Divisor columns;
+  u32 are_i64;
 };
 
 struct Blocks {

@@ -7,10 +7,9 @@
 namespace sglk {
 
 // The words start as zeros. All slots get the padding, and `place_global` overwrites those that pairs take.
-template <class Id>
 SGLK_DEVICE void count_global(const AlignGlobalArgs& args) {
   const u32 index = block_index() * kAlignThreads + thread_index();
-  const u32 bucket = bucket_of(load_id<Id, false>(args, index, args.pairs.count), args.pairs);
+  const u32 bucket = bucket_of(load_id<i32, false>(args, index, args.pairs.count), args.pairs);
   if (index < args.blocks.padded_slots) store(args.blocks.sorted + index, static_cast<i32>(args.pairs.count));
   if (bucket < args.pairs.buckets)
     atomic_add<Scope::kDevice>(in_global_memory(args.bucket_words + bucket), 1U);
@@ -36,13 +35,12 @@ SGLK_DEVICE void scan_global(const AlignGlobalArgs& args) {
   if (thread_index() == 0) store(args.blocks.total, static_cast<i32>(total));
 }
 
-template <class Id>
 SGLK_DEVICE void place_global(const AlignGlobalArgs& args) {
   const u32 pair = block_index() * kAlignThreads + thread_index();
-  const Id id = load_id<Id, false>(args, pair, args.pairs.count);
+  const i32 id = load_id<i32, false>(args, pair, args.pairs.count);
   if (const u32 bucket = bucket_of(id, args.pairs); bucket < args.pairs.buckets) {
     const u32 slot = atomic_add<Scope::kDevice>(in_global_memory(args.bucket_words + bucket), 1U);
-    place_pair(args.blocks, slot, pair, static_cast<i32>(id));
+    place_pair(args.blocks, slot, pair, id);
   }
 }
 

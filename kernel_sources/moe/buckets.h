@@ -20,10 +20,15 @@ SGLK_DEVICE u32 bucket_of(i64 id, const Pairs& pairs) {
 
 template <class Id, bool kAligned, class Args>
 SGLK_DEVICE Id load_id(const Args& args, u32 pair, u32 end) {
+  const Id* const ids = static_cast<const Id*>(args.pairs.ids);
+  if (pair >= end) return kNoId;
+  if constexpr (kAligned) return load(ids + pair);
+
   const IdStrides& strides = args.strides;
-  const i64 offset =
-      kAligned ? pair : pair / strides.columns * strides.row + pair % strides.columns * strides.column;
-  return pair < end ? load(static_cast<const Id*>(args.pairs.ids) + offset) : kNoId;
+  const i64 offset = pair / strides.columns * strides.row + pair % strides.columns * strides.column;
+  const Id* const words = ids + (offset << strides.are_i64);
+  const Id low = load(words), high = load(words + strides.are_i64);
+  return strides.are_i64 && high != low >> 31 ? kNoId : low;
 }
 
 template <class Id, bool kAligned>

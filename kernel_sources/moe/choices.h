@@ -6,21 +6,22 @@
 namespace sglk {
 
 // Up to a factor that the whole row shares. `highest` is taken from the first batch.
-template <class Layout, class T>
-SGLK_DEVICE float weight_of(const GateArgs& args, const Row<T>& row, u32 expert, bool is_first_batch,
+template <class Layout>
+SGLK_DEVICE float weight_of(const GateArgs& args, const Row& row, u32 expert, bool is_first_batch,
                             float& highest) {
-  if (args.gate == Gate::kSigmoid) return scaled_sigmoid(widen(load(row.logits + expert)));
-  const float score = args.ranks_halves ? widen(load(row.logits + expert)) : score_of(args, row, expert);
+  const auto logit = [&] { return load_float(row.logits, expert, args.format); };
+  if (args.gate == Gate::kSigmoid) return scaled_sigmoid(logit());
+  const float score = args.ranks_halves ? logit() : score_of(args, row, expert);
   const float first_of_batch = Layout::from_place(score, 0);
   highest = is_first_batch ? first_of_batch : highest;
   return fast_exp(score - highest);
 }
 
 // `source` lists the experts as `Ranking` does. `row_sum` counts only for a softmax that is not renormalized.
-template <class Layout, class T, class Source>
+template <class Layout, class Source>
 SGLK_DEVICE void write_choices(const GateArgs& args, u32 row_index, Source& source, float row_sum,
                                bool writes) {
-  const Row<T> row = row_at<T>(args, row_index);
+  const Row row = row_at(args, row_index);
   const u32 first_output = row_index * args.choices + Layout::place();
   float highest = 0.0F, weight = 0.0F, chosen_sum = 0.0F;
   u32 output = first_output, expert = 0, left = args.choices;

@@ -11,14 +11,14 @@
 
 namespace sglk {
 
-template <class T, int kLanes, int kSlots>
+template <int kLanes, int kSlots>
 SGLK_DEVICE void choose_experts(const GateArgs& args) {
   constexpr int kRowLanes = gate_lanes(kLanes, kSlots, kWaveSize);
   using Layout = GateLayout<kRowLanes, kLanes * kSlots / kRowLanes>;
   const RowGroup<kRowLanes> group(args.grid);
-  RankedRow<Layout> ranked = rank_row<Layout>(args, row_at<T>(args, group.row));
-  write_choices<Layout, T>(args, group.row, ranked.ranking, ranked.sum,
-                           !group.is_spare && group.lane < Layout::kBatch);
+  RankedRow<Layout> ranked = rank_row<Layout>(args, row_at(args, group.row));
+  write_choices<Layout>(args, group.row, ranked.ranking, ranked.sum,
+                        !group.is_spare && group.lane < Layout::kBatch);
 }
 
 }  // namespace sglk

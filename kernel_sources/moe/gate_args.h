@@ -10,6 +10,9 @@ enum class Gate : u8 { kSoftmax, kSigmoid };
 constexpr int kSegmentLanes = 32;
 constexpr int kMaxSegments = 12;
 
+// A lane takes a whole row of up to this many experts, if no more than a few are chosen.
+constexpr int kShortRowExperts = 16, kShortRowChoices = 4;
+
 // One of a segment's best experts.
 struct alignas(u64) ListedExpert {
   // It loses to any real one.
@@ -30,6 +33,10 @@ constexpr int gate_pack_size(int experts_per_lane, int element_bytes) {
   return power_of_two < widest ? power_of_two : widest;
 }
 
+constexpr int element_bytes(FloatFormat format) {
+  return format == FloatFormat::kF32 ? 4 : 2;
+}
+
 struct GateArgs {
   const void* logits;
   const float* bias;  // or null
@@ -37,6 +44,7 @@ struct GateArgs {
   u32 width;          // the number of experts
   u32 choices;
   float cap;  // or zero
+  FloatFormat format;
   Gate gate;
   bool aligned;
   bool renormalize;

@@ -4,6 +4,7 @@
 // 2. A group's lanes find its two best scores, and count the groups that beat their sum. If too many do, its
 //    scores become -inf.
 // 3. `Ranking` lists the best experts, and lane i weighs and stores choice i.
+#include "kernel_sources/common/any_float.h"
 #include "kernel_sources/common/row.h"
 #include "kernel_sources/moe/gate_layout.h"
 #include "kernel_sources/moe/grouped_gate_args.h"
@@ -31,7 +32,8 @@ struct GroupShare {
 
 // Slots past the group's end get -inf.
 template <class Layout, int kRun, class T>
-SGLK_DEVICE OwnExperts<Layout::kSlots> load_experts(const T* logits, const float* bias, GroupShare share) {
+SGLK_DEVICE OwnExperts<Layout::kSlots> load_experts(const GroupedGateArgs& args, const T* logits,
+                                                    GroupShare share) {
   constexpr int kSlots = Layout::kSlots, kRuns = kSlots / kRun;
   const auto start_of = [&](int run) { return share.start + (run * share.lanes + share.lane) * kRun; };
   Pack<Pack<T, kRun>, kRuns> logit_runs;
@@ -40,10 +42,10 @@ SGLK_DEVICE OwnExperts<Layout::kSlots> load_experts(const T* logits, const float
   for (int i = 0; i < kRuns; ++i) {
     const u32 start = minimum(start_of(i), share.end - kRun);
     logit_runs[i] = load_pack<kRun>(offset_by(logits, start));
-    bias_runs[i] = load_pack<kRun>(offset_by(bias, start));
+    bias_runs[i] = load_pack<kRun>(offset_by(args.bias, start));
   }
   issue_loads();
-  const auto x = widen(join(logit_runs)), biases = join(bias_runs);
+  const auto x = widen(join(logit_runs), args.format), biases = join(bias_runs);
   OwnExperts<kSlots> own;
 #pragma unroll
   for (int i = 0; i < kSlots; ++i) {
@@ -100,20 +102,23 @@ SGLK_DEVICE bool is_in_a_kept_group(const GroupedGateArgs& args, const Floats<kS
   return beaten_by < args.kept_groups;
 }
 
-template <class T, int kSlots>
+template <int kSlots>
 SGLK_DEVICE void choose_from_groups(const GroupedGateArgs& args) {
   using Layout = GateLayout<kGroupedGateLanes, kSlots>;
   const RowGroup<kGroupedGateLanes> row(args.grid);
-  const T* const logits = args.logits.at<T>(row.row, 0);
+  const void* const logits = args.logits.at<u8>(row.row, 0);
   const i32 valid_rows = args.valid_rows ? load(args.valid_rows) : 0x7FFFFFFF;
 
   // Where the number of groups is no power of two, the last lanes have none, and start past the last expert.
   const u32 group = row.lane >> args.log2_group_lanes, in_group = row.lane - (group << args.log2_group_lanes);
   const GroupShare share{group * args.group_size, minimum(group + 1, args.groups) * args.group_size, in_group,
                          1U << args.log2_group_lanes};
-  auto [scores, tags] =
-      args.aligned ? load_experts<Layout, gate_pack_size(kSlots, sizeof(T))>(logits, args.bias, share)
-                   : load_experts<Layout, 1>(logits, args.bias, share);
+  const auto load_as = [&](const auto* typed) {
+    return args.aligned ? load_experts<Layout, gate_pack_size(kSlots, sizeof(*typed))>(args, typed, share)
+                        : load_experts<Layout, 1>(args, typed, share);
+  };
+  auto [scores, tags] = args.format == FloatFormat::kF32 ? load_as(static_cast<const float*>(logits))
+                                                         : load_as(static_cast<const AnyHalf*>(logits));
   if (args.groups > 1)
     scores = select(is_in_a_kept_group(args, scores, row.lane), scores, splat<kSlots>(-infinity()));
 
@@ -128,7 +133,7 @@ SGLK_DEVICE void choose_from_groups(const GroupedGateArgs& args) {
   } while (done < args.choices);
 
   const bool is_routed = row.lane < args.choices;
-  float weight = sigmoid(widen(load(offset_by(logits, is_routed ? expert : 0))));
+  float weight = sigmoid(load_float(logits, is_routed ? expert : 0, args.format));
   weight = is_routed ? weight : 0.0F;
   if (args.renormalize) {
     float sum = wave_reduce<8>(weight, Sum{});

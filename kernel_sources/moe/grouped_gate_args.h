@@ -7,7 +7,7 @@ namespace sglk {
 constexpr int kGroupedGateLanes = 32;
 
 struct GroupedGateArgs {
-  Rows logits;
+  Rows logits;  // in bytes
   const float* bias;
   const i32* valid_rows;  // or null
   RowGrid grid;
@@ -15,6 +15,7 @@ struct GroupedGateArgs {
   u32 kept_groups;
   u32 group_size;
   u32 log2_group_lanes;
+  FloatFormat format;
   bool aligned;
   bool renormalize;
   u32 choices;  // routed

@@ -2,32 +2,24 @@
 
 #include "kernel_sources/moe/gate_row.h"
 #include "kernel_sources/moe/ranking.h"
-#include "kernel_sources/moe/short_ranking.h"
 
 namespace sglk {
 
 template <class Layout>
 struct RankedRow {
-  static constexpr bool kIsShort = Layout::kLanes * Layout::kSlots <= 16;
-  using Order = Conditional<kIsShort, ShortRanking<Layout>, Ranking<Layout>>;
-
-  Order ranking;
+  Ranking<Layout> ranking;
   // For a softmax that is not renormalized: the highest score, and the sum of exp(score - highest).
   float highest;
   float sum;
 };
 
-template <class Layout, class T>
-SGLK_DEVICE RankedRow<Layout> rank_row(const GateArgs& args, const Row<T>& row) {
-  const auto part = args.aligned ? load_row_part<Layout, gate_pack_size(Layout::kSlots, sizeof(T))>(row)
-                                 : load_row_part<Layout, 1>(row);
-  using Ranked = RankedRow<Layout>;
-  Ranked ranked{typename Ranked::Order(part.tags), 0.0F, 0.0F};
-  if constexpr (sizeof(T) == 2 && !Ranked::kIsShort) {
-    if (args.ranks_halves) {
-      ranked.ranking.start_with_halves(part.logits);
-      return ranked;
-    }
+template <class Layout>
+SGLK_DEVICE RankedRow<Layout> rank_row(const GateArgs& args, const Row& row) {
+  const auto part = load_row_part<Layout>(args, row);
+  RankedRow<Layout> ranked{Ranking<Layout>(part.tags), 0.0F, 0.0F};
+  if (args.ranks_halves) {
+    ranked.ranking.start_with_halves(part.halves());
+    return ranked;
   }
 
   const auto scores = scores_of(args, part);

@@ -6,7 +6,8 @@ namespace sglk {
 
 // Adds the next kMost rows, or the `left` that remain, which are at least kLeast. All are in flight at once.
 template <int kLeast, int kMost, class Tile, class T>
-SGLK_DEVICE void add_terms(Floats<kRunLength>& sum, const Tile& tile, const T* first, u32 width, u32 left) {
+SGLK_DEVICE void add_terms(Floats<kRunLength>& sum, const Tile& tile, const T* first,
+                           const ExpertSumArgs& args, u32 left) {
   using Term = typename Tile::template Loaded<T>;
   using Words = Pack<u32, sizeof(Term) / sizeof(u32)>;
   constexpr u32 kMinusZeros = sizeof(T) == 2 ? 0x80008000 : 0x80000000;  // adding them changes nothing
@@ -16,13 +17,14 @@ SGLK_DEVICE void add_terms(Floats<kRunLength>& sum, const Tile& tile, const T* f
 #pragma unroll
   for (int i = kMost - 1; i >= 0; --i) {
     const u32 row = i < kLeast ? i : minimum<u32>(i, left - 1);  // the last is read again, from the cache
-    terms[i] = bit_cast<Words>(tile.load(first + u64{row} * width));
+    terms[i] = bit_cast<Words>(tile.load(first + u64{row} * args.width));
   }
   issue_loads();
 #pragma unroll
   for (int i = 0; i < kMost; ++i)
     sum = sum +
-          widen(bit_cast<Term>(select(i < kLeast || i < left, terms[i], splat<Words::kSize>(kMinusZeros))));
+          widen(bit_cast<Term>(select(i < kLeast || i < left, terms[i], splat<Words::kSize>(kMinusZeros))),
+                args.format);
 }
 
 template <class T, bool kAligned>
@@ -38,13 +40,14 @@ SGLK_DEVICE void sum_experts(const ExpertSumArgs& args) {
   i32 left = args.terms;
 #pragma unroll 1
   for (; left > kMany; left -= kBatch, first += u64{kBatch} * args.width)
-    add_terms<kMany + 1, kBatch>(sum, tile, first, args.width, left);
+    add_terms<kMany + 1, kBatch>(sum, tile, first, args, left);
   if (left > kMany / 2) {
-    add_terms<kMany / 2 + 1, kMany>(sum, tile, first, args.width, left);
+    add_terms<kMany / 2 + 1, kMany>(sum, tile, first, args, left);
   } else if (left > 0) {
-    add_terms<1, kMany / 2>(sum, tile, first, args.width, left);
+    add_terms<1, kMany / 2>(sum, tile, first, args, left);
   }
-  tile.store(static_cast<T*>(args.out) + u64{group.row} * args.width, narrow<T>(sum * args.factor));
+  tile.store(static_cast<T*>(args.out) + u64{group.row} * args.width,
+             narrow<T>(sum * args.factor, args.format));
 }
 
 }  // namespace sglk

@@ -11,6 +11,7 @@ struct ExpertSumArgs {
   u32 terms;
   u32 width;
   float factor;
+  FloatFormat format;
 };
 
 }  // namespace sglk

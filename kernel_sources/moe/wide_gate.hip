@@ -42,7 +42,7 @@ class ListMerger {
   ListedExpert head_;
 };
 
-template <class T, int kSlots>
+template <int kSlots>
 SGLK_DEVICE void choose_from_wide_rows(const GateArgs& args) {
   using Layout = GateLayout<kSegmentLanes, kSlots>;
   constexpr u32 kSegment = kSegmentLanes * kSlots;
@@ -53,9 +53,10 @@ SGLK_DEVICE void choose_from_wide_rows(const GateArgs& args) {
   // A group past the end repeats the last segment, since its wave needs it, and writes nothing.
   const u32 segment = minimum(thread_index() / kSegmentLanes, segments - 1), first = segment * kSegment;
   const bool writes = segment == thread_index() / kSegmentLanes && Layout::lane() < Layout::kBatch;
-  const Row<T> row = row_at<T>(args, block_index());
-  RankedRow<Layout> ranked = rank_row<Layout>(
-      args, Row<T>{row.logits + first, row.bias ? row.bias + first : nullptr, row.width - first});
+  const Row row = row_at(args, block_index());
+  RankedRow<Layout> ranked =
+      rank_row<Layout>(args, Row{row.logits + first * element_bytes(args.format),
+                                 row.bias ? row.bias + first : nullptr, row.width - first});
 #pragma unroll 1
   for (u32 done = 0; done < length; done += Layout::kBatch) {
     const u32 id = first + ranked.ranking.next_batch(minimum(length - done, Layout::kBatch));
@@ -80,7 +81,7 @@ SGLK_DEVICE void choose_from_wide_rows(const GateArgs& args) {
   }
   static_assert(kMaxSegments <= Layout::kBatch);
   ListMerger<Layout> merger(lists, segments, length);
-  write_choices<Layout, T>(args, block_index(), merger, row_sum, thread_index() < Layout::kBatch);
+  write_choices<Layout>(args, block_index(), merger, row_sum, thread_index() < Layout::kBatch);
 }
 
 }  // namespace sglk

@@ -13,7 +13,7 @@ SGLK_DEVICE void rms_norm(const NormArgs& args) {
   const float factor = inverse_rms(args, row_reduce(group, tile.lane_sum_of_squares(input.sum), Sum{}));
   const auto [outer, inner] = group.index(args.inner);
   tile.store(args.out.at<T>(outer, inner),
-             narrow<T>(input.sum * factor * (input.weight() + args.weight_offset)));
+             narrow<T>(input.sum * factor * (input.weight() + args.weight_offset), args.format));
 }
 
 }  // namespace sglk

@@ -14,6 +14,7 @@ struct NormArgs {
   float reciprocal_of_width;
   float eps;
   float weight_offset;
+  FloatFormat format;
   Rows out;
   Fp8Output fp8;  // in place of `out`
 };

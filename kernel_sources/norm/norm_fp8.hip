@@ -30,7 +30,8 @@ SGLK_DEVICE void rms_norm_fp8(const NormArgs& args) {
 
   if (out.scaling == Scaling::kStatic) {
     // Kept finite under a tiny scale, or a zero would become NaN.
-    const float factor = minimum(reciprocal_of_scale(static_scale) * finish_inverse_rms(), 0x1p126F);
+    const float factor =
+        clamp_keeping_nan(reciprocal_of_scale(static_scale) * finish_inverse_rms(), 0x1p126F);
     store_codes(input.sum * input.weight(), factor, false);
   } else if (out.scaling == Scaling::kPerRow) {
     const auto weighted = input.sum * input.weight();

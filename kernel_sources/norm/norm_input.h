@@ -18,14 +18,14 @@ class NormInput {
     if (kHoldsWeight) weight_ = load_weight();
     await_loads();
 
-    sum = widen(input);
+    sum = widen(input, args.format);
     if (!args.residual.data) return;
-    sum = sum + widen(kHoldsResidual ? residual : tile.load(residual_row));
+    sum = sum + widen(kHoldsResidual ? residual : tile.load(residual_row), args.format);
     if (Tile::kStoresRepeats) tile.group().barrier();
-    tile.store(residual_row, narrow<T>(sum));
+    tile.store(residual_row, narrow<T>(sum, args.format));
   }
 
-  SGLK_DEVICE auto weight() const { return widen(kHoldsWeight ? weight_ : load_weight()); }
+  SGLK_DEVICE auto weight() const { return widen(kHoldsWeight ? weight_ : load_weight(), args_.format); }
 
   typename Tile::Values sum;
 

@@ -18,6 +18,12 @@ struct BF16 {
   u16 bits;
 };
 
+// F16 or BF16, in a variant that serves both. A `FloatFormat` among its arguments says which.
+struct AnyHalf {
+  u16 bits;
+};
+
+enum class FloatFormat : u32 { kF32, kF16, kBF16 };
 enum class Fp8Format { kOcp, kFnuz };
 
 // The widest memory access.

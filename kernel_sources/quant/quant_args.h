@@ -11,6 +11,7 @@ struct QuantArgs {
   u32 width;
   Divisor inner;
   u32 value_offset;  // from a gate to the value that it multiplies
+  FloatFormat format;
   Fp8Output out;
 
   // For Scaling::kPerTensor.

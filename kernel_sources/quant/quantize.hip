@@ -10,18 +10,21 @@ namespace sglk {
 template <class T, class Tile, bool kGated>
 class TileInput {
  public:
-  SGLK_DEVICE TileInput(const QuantArgs& args, const Tile& tile, const T* row) : x_(tile.load(row)) {
+  SGLK_DEVICE TileInput(const QuantArgs& args, const Tile& tile, const T* row)
+      : x_(tile.load(row)), format_(args.format) {
     if constexpr (kGated) values_ = tile.load(row + args.value_offset);
     issue_loads();
   }
 
   SGLK_DEVICE typename Tile::Values values() const {
-    if constexpr (kGated) return map([](float gate) { return silu(gate); }, widen(x_)) * widen(values_);
-    return widen(x_);
+    const auto x = widen(x_, format_);
+    if constexpr (kGated) return map([](float gate) { return silu(gate); }, x) * widen(values_, format_);
+    return x;
   }
 
  private:
   typename Tile::template Loaded<T> x_, values_;
+  FloatFormat format_;
 };
 
 // Every 32 lanes read all the partial maxima.

@@ -1,5 +1,6 @@
 // Rotates pairs of columns in place. A thread holds two runs of each of its heads: one from either half of
 // the rotated columns or, where runs are single elements, those of one pair.
+#include "kernel_sources/common/any_float.h"
 #include "kernel_sources/common/rotate.h"
 #include "kernel_sources/common/row.h"
 #include "kernel_sources/rope/rope_args.h"
@@ -79,6 +80,8 @@ SGLK_DEVICE void rope(const RopeArgs& args) {
     runs[i][1] = load_pack<kRun>(heads[i] + columns[1]);
   }
 
+  issue_loads();
+
   // A position outside the table gives NaN, rather than a fault or a plausible value.
   const bool in_table = position < args.positions;
   const Table* entries =
@@ -86,20 +89,27 @@ SGLK_DEVICE void rope(const RopeArgs& args) {
   const auto cosines = Pairs::load_entries(entries, in_head, args.pairs);
   const auto sines = Pairs::load_entries(entries + args.pairs, in_head, args.pairs);
   issue_loads();
-  const auto cos = widen(nan_unless(in_table, cosines)), sin = widen(sines);
 
+  with_known_type<T>(args.format, [&](auto type) {
+    using Head = decltype(type);
+    using Entry = Conditional<kIsSame<Table, T>, Head, Table>;
+    const auto cos = widen(bit_cast<Pack<Entry, kRun>>(nan_unless(in_table, cosines)));
+    const auto sin = widen(bit_cast<Pack<Entry, kRun>>(sines));
 #pragma unroll
-  for (int i = 0; i < kHeads; ++i) {
-    Floats<kRun> x[]{widen(runs[i][0]), widen(runs[i][1])};
+    for (int i = 0; i < kHeads; ++i) {
+      Floats<kRun> x[]{widen(bit_cast<Pack<Head, kRun>>(runs[i][0])),
+                       widen(bit_cast<Pack<Head, kRun>>(runs[i][1]))};
 #pragma unroll
-    for (int pair = 0; pair < kRun; ++pair) {
-      rotate_pair<Table>(Pairs::member(x, pair, 0), Pairs::member(x, pair, 1), cos[pair], sin[pair]);
+      for (int pair = 0; pair < kRun; ++pair) {
+        rotate_pair<Entry>(Pairs::member(x, pair, 0), Pairs::member(x, pair, 1), cos[pair], sin[pair]);
+      }
+      if (i == 0 || first_head + i < args.heads) {
+        Head* const head = reinterpret_cast<Head*>(heads[i]);
+        store_pack(head + columns[0], narrow_results_of<Head, Entry>(x[0]));
+        store_pack(head + columns[1], narrow_results_of<Head, Entry>(x[1]));
+      }
     }
-    if (i == 0 || first_head + i < args.heads) {
-      store_pack(heads[i] + columns[0], narrow_results_of<T, Table>(x[0]));
-      store_pack(heads[i] + columns[1], narrow_results_of<T, Table>(x[1]));
-    }
-  }
+  });
 }
 
 }  // namespace sglk

@@ -40,6 +40,7 @@ struct RopeArgs {
   RowGrid grid;  // a row is a token
   Divisor threads_per_head;
   Divisor tokens_per_batch;
+  FloatFormat format;
 };
 
 }  // namespace sglk

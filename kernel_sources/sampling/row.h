@@ -1,6 +1,7 @@
 // One row of logits or probabilities, its settings, and its result.
 #pragma once
 
+#include "kernel_sources/common/any_float.h"
 #include "kernel_sources/common/block.h"
 #include "kernel_sources/sampling/sampling_args.h"
 #include "kernel_sources/sampling/weights.h"
@@ -42,7 +43,7 @@ class Row {
 
   // NaN, negative probabilities and tokens past the end all become `nothing()`.
   SGLK_DEVICE float load_token(u32 token) const {
-    const float value = widen(load(values_ + minimum(token, args.vocabulary - 1)));
+    const float value = widen(load(values_ + minimum(token, args.vocabulary - 1)), args.format);
     return token < args.vocabulary ? cleaned(value) : Weights<kProbs>::nothing();
   }
 
@@ -56,7 +57,7 @@ class Row {
       for (int i = 0; i < packs.kSize; ++i)
         packs[i] = load_pack<kItems>(values_ + own + i * kItems * kChunkLanes);
       issue_loads();
-      return map([](float value) { return cleaned(value); }, widen(join(packs)));
+      return map([](float value) { return cleaned(value); }, widen(join(packs), args.format));
     }
     if (first >= args.vocabulary) return splat<kLaneTokens>(Weights<kProbs>::nothing());
     Pack<T, kLaneTokens> items;
@@ -64,10 +65,10 @@ class Row {
     for (int i = 0; i < kLaneTokens; ++i)
       items[i] = load(values_ + minimum(own + offset_of(i), args.vocabulary - 1));
     issue_loads();
-    Chunk chunk;
+    Chunk chunk = widen(items, args.format);
 #pragma unroll
     for (int i = 0; i < kLaneTokens; ++i)
-      chunk[i] = own + offset_of(i) < args.vocabulary ? cleaned(widen(items[i])) : Weights<kProbs>::nothing();
+      chunk[i] = own + offset_of(i) < args.vocabulary ? cleaned(chunk[i]) : Weights<kProbs>::nothing();
     return chunk;
   }
 

@@ -144,6 +144,7 @@ struct SamplingArgs {
   void* tokens;  // null when renormalizing
   float* renormalized;
   i64 renormalized_stride;
+  FloatFormat format;
 };
 
 }  // namespace sglk

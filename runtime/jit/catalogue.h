@@ -19,7 +19,7 @@ using LdsLimit = int (*)(const Target&);
 struct Variant {
   size_t id;             // its place in the catalogue
   std::string family;    // "activation"
-  std::string name;      // "activate.bf16.silu.aligned"
+  std::string name;      // "activate.bf16.silu"
   std::string file;      // "kernel_sources/activation/activation.hip"
   std::string function;  // "sglk::activate<sglk::BF16, sglk::Activation(0), true>"
   std::string args_type;
@@ -29,7 +29,7 @@ struct Variant {
   LdsLimit dynamic_lds_limit;
   std::function<bool(const Target&)> exists_on;
 
-  // The kernel's name in its code object, and so in profilers: "sglk_activate_bf16_silu_aligned".
+  // The kernel's name in its code object, and so in profilers: "sglk_activate_bf16_silu".
   std::string symbol() const;
 };
 

@@ -44,6 +44,11 @@ Axis<DType> float_types() {
   return types({DType::kFloat32, DType::kFloat16, DType::kBFloat16});
 }
 
+Axis<DType> with_any_half(Axis<DType> axis) {
+  axis.push_back({kAnyHalf, "half", "sglk::AnyHalf"});
+  return axis;
+}
+
 Axis<int> numbers(const char* prefix, std::initializer_list<int> values) {
   Axis<int> axis;
   for (const int value : values)

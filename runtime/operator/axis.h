@@ -27,6 +27,24 @@ Axis<DType> types(std::initializer_list<DType> dtypes);
 Axis<DType> float_types();
 Axis<DType> half_types();
 
+// The same with `kAnyHalf`, for a kernel whose rare layouts serve both 16-bit formats from one variant.
+constexpr DType kAnyHalf = DType::kOther;
+Axis<DType> with_any_half(Axis<DType> axis);
+
+// The value of that axis which serves `dtype` in a common layout, or in a rare one.
+constexpr DType variant_type(DType dtype, bool is_common) {
+  return is_common || dtype == DType::kFloat32 ? dtype : kAnyHalf;
+}
+
+constexpr bool is_variant_type(DType dtype, bool is_common) {
+  return dtype == DType::kFloat32 || is_common != (dtype == kAnyHalf);
+}
+
+constexpr FloatFormat float_format(DType dtype) {
+  if (dtype == DType::kFloat32) return FloatFormat::kF32;
+  return dtype == DType::kFloat16 ? FloatFormat::kF16 : FloatFormat::kBF16;
+}
+
 // Labelled as "k8" for the prefix "k".
 Axis<int> numbers(const char* prefix, std::initializer_list<int> values);
 

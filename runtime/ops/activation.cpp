@@ -6,14 +6,17 @@
 namespace sglk {
 namespace {
 
-const Kernel<ActivationArgs, DType, Activation, bool> kActivate{
+const Kernel<ActivationArgs, DType, Activation> kActivate{
     {.file = "activation/activation.hip", .function = "activate", .threads = kRowThreads},
     float_types(),
     choices<Activation>({{Activation::kSilu, "silu"},
                          {Activation::kGelu, "gelu"},
                          {Activation::kGeluTanh, "gelu_tanh"},
-                         {Activation::kGeluQuick, "gelu_quick"}}),
-    flag("aligned", "unaligned")};
+                         {Activation::kGeluQuick, "gelu_quick"}})};
+
+const Kernel<ActivationArgs, DType> kActivateUnaligned{
+    {.file = "activation/activation.hip", .function = "activate_unaligned", .threads = kRowThreads},
+    with_any_half(types({DType::kFloat32}))};
 
 template <Activation kActivation>
 void activate(Call& call, const Tensor& out, const Tensor& input) {
@@ -26,18 +29,22 @@ void activate(Call& call, const Tensor& out, const Tensor& input) {
       width % pack == 0 && input.rows_are_aligned(kPackBytes) && out.rows_are_aligned(kPackBytes);
   const int64_t out_stride = *out.flat_row_stride(), input_stride = *input.flat_row_stride();
 
+  const auto kernel = aligned ? kActivate.variant(input.dtype, kActivation)
+                              : kActivateUnaligned.variant(variant_type(input.dtype, false));
+
   // Offsets within a row have 32 bits, so a huge one takes several launches.
   for (int64_t column = 0; column < width; column += kMaxItemsPerLaunch) {
     const int64_t columns = std::min(width - column, kMaxItemsPerLaunch);
-    launch_rows(call, kActivate.variant(input.dtype, kActivation, aligned),
-                {.rows = rows, .lanes = ceil_div(columns + (aligned ? 0 : pack - 1), pack)},
+    launch_rows(call, kernel, {.rows = rows, .lanes = ceil_div(columns + (aligned ? 0 : pack - 1), pack)},
                 {.out = out.as<char>() + column * out.element_bytes,
                  .input = input.as<char>() + column * input.element_bytes,
                  .out_stride = out_stride,
                  .input_stride = input_stride,
-                 .value_offset = width,
+                 .value_offset = is_gated(kActivation) ? int64_t{width} : 0,
                  .last_input = (rows - 1) * input_stride + input.size(-1) - 1 - column,
-                 .width = static_cast<i32>(columns)});
+                 .width = static_cast<i32>(columns),
+                 .activation = kActivation,
+                 .format = float_format(input.dtype)});
   }
 }
 

@@ -11,8 +11,8 @@ int threads(DType /*dtype*/, int /*runs*/, bool /*aligned*/, bool wide) {
   return tile_threads(wide);
 }
 
-bool is_specialized(DType /*dtype*/, int runs, bool aligned, bool wide) {
-  return is_tile_layout(runs, aligned, wide) && (wide || runs == 1);
+bool is_specialized(DType dtype, int runs, bool aligned, bool wide) {
+  return is_variant_type(dtype, aligned) && is_tile_layout(runs, aligned, wide) && (wide || runs == 1);
 }
 
 // Most models' rows take two aligned runs. Limiting that variant's lanes limits its registers, so that a CU
@@ -36,7 +36,7 @@ const Kernel<NormArgs, DType, int, bool, bool> kNorm{{.file = "norm/norm.hip",
                                                       .threads = limited_threads,
                                                       .resident_blocks = resident_blocks,
                                                       .exists = is_specialized},
-                                                     float_types(),
+                                                     with_any_half(float_types()),
                                                      tile_runs(),
                                                      tile_alignment(),
                                                      tile_extent()};
@@ -46,7 +46,7 @@ const Kernel<NormArgs, DType, int, bool, bool> kNormFp8{{.file = "norm/norm_fp8.
                                                          .threads = threads,
                                                          .exists = is_specialized,
                                                          .family = "fused"},
-                                                        half_types(),
+                                                        with_any_half(half_types()),
                                                         numbers("runs", {1, 2}),
                                                         tile_alignment(),
                                                         tile_extent()};
@@ -86,7 +86,8 @@ NormArgs args_for(const RowsOf& rows, const Tensor& input, const Tensor* residua
           .width = static_cast<u32>(input.size(-1)),
           .reciprocal_of_width = 1.0F / static_cast<float>(input.size(-1)),
           .eps = static_cast<float>(eps),
-          .weight_offset = weight_offset};
+          .weight_offset = weight_offset,
+          .format = float_format(input.dtype)};
 }
 
 void normalize(Call& call, const Tensor& out, const Tensor& input, const Tensor* residual,
@@ -102,7 +103,8 @@ void normalize(Call& call, const Tensor& out, const Tensor& input, const Tensor*
     layout = TileLayout(width, aligned, {.narrow = 1, .wide = kMaxRuns}, call.target());
   NormArgs args = args_for(rows, input, residual, weight, eps, weight_offset);
   args.out = rows("out", out);
-  launch_rows(call, kNorm.variant(input.dtype, layout.runs, layout.aligned, layout.wide),
+  launch_rows(call,
+              kNorm.variant(variant_type(input.dtype, aligned), layout.runs, layout.aligned, layout.wide),
               layout.shape(input.elements() / width, rows.inner), args);
 }
 
@@ -133,7 +135,8 @@ void rmsnorm_quant_fp8(Call& call, const Tensor& out, const Tensor& input,
   const TileLayout layout(width, aligned, runs_for(call, width), call.target(), kGroupColumns / kRunLength);
   NormArgs args = args_for(RowsOf({}), input, residual, weight, eps, kNoOffset);
   args.fp8 = fp8;
-  launch_rows(call, kNormFp8.variant(input.dtype, layout.runs, layout.aligned, layout.wide),
+  launch_rows(call,
+              kNormFp8.variant(variant_type(input.dtype, aligned), layout.runs, layout.aligned, layout.wide),
               layout.shape(tokens), args);
 }
 

@@ -15,7 +15,8 @@ int threads(DType /*dtype*/, int /*runs*/, bool /*aligned*/, bool wide, bool /*g
 
 bool is_specialized(DType dtype, int runs, bool aligned, bool wide, bool gated) {
   const bool is_chosen = runs > 1 || (aligned && !wide);
-  return is_tile_layout(runs, aligned, wide) && is_chosen && !(gated && dtype == DType::kFloat32);
+  return is_variant_type(dtype, aligned) && is_tile_layout(runs, aligned, wide) && is_chosen &&
+         !(gated && dtype == DType::kFloat32);
 }
 
 const Kernel<QuantArgs, DType, int, bool, bool, bool> kQuantize{
@@ -24,7 +25,7 @@ const Kernel<QuantArgs, DType, int, bool, bool, bool> kQuantize{
      .threads = threads,
      .exists = is_specialized,
      .family = [](DType, int, bool, bool, bool gated) { return gated ? "fused" : "quant"; }},
-    float_types(),
+    with_any_half(float_types()),
     tile_runs(),
     tile_alignment(),
     tile_extent(),
@@ -100,12 +101,14 @@ void quantize(Call& call, const Source& source, const Tensor& codes, const Fp8Ou
       layout.wide && aligned && source.groups == 1 && !source.is_gated && out.scaling == Scaling::kPerRow;
   if (may_spread && try_spread(call, source.tensor, input, rows, width, out)) return;
   launch_rows(call,
-              kQuantize.variant(source.tensor.dtype, layout.runs, aligned, layout.wide, source.is_gated),
+              kQuantize.variant(variant_type(source.tensor.dtype, aligned), layout.runs, aligned, layout.wide,
+                                source.is_gated),
               layout.shape(rows, source.groups),
               {.input = input,
                .width = static_cast<u32>(width),
                .inner = Divisor(source.groups),
                .value_offset = static_cast<u32>(source.groups * width),
+               .format = float_format(source.tensor.dtype),
                .out = out,
                .partial_maxima = partial_maxima.data(),
                .partial_packs = static_cast<u32>(partial_maxima.size() / kMaximaPerPack)});

@@ -7,14 +7,18 @@ namespace sglk {
 namespace {
 
 // Heads that are not aligned are rare with a table of another dtype, so one variant serves them all.
-bool is_specialized(DType heads, DType table, bool /*is_neox*/, RopeAccess access) {
+bool has_access(DType heads, DType table, RopeAccess access) {
   return table == heads || (table == DType::kFloat32 && access != RopeAccess::kTwoElements);
+}
+
+bool is_specialized(DType heads, DType table, bool /*is_neox*/, RopeAccess access) {
+  return is_variant_type(heads, access == RopeAccess::kPack) && has_access(heads, table, access);
 }
 
 const Kernel<RopeArgs, DType, DType, bool, RopeAccess> kRope{
     {.file = "rope/rope.hip", .function = "rope", .threads = kRowThreads, .exists = is_specialized},
-    float_types(),
-    float_types(),
+    with_any_half(float_types()),
+    with_any_half(float_types()),
     flag("neox", "interleaved"),
     choices<RopeAccess>({{RopeAccess::kPack, "aligned"},
                          {RopeAccess::kTwoElements, "by_two"},
@@ -75,9 +79,9 @@ void rotary_embedding(Call& call, const Tensor& positions, const Tensor& query,
     const int run = rope_run(access, query.element_bytes), bytes = run * query.element_bytes;
     const bool run_is_a_pair = !is_neox && run == 2;  // and so needs one table entry at a time
     const int table_bytes = std::min(run * cos_sin_cache.element_bytes, kPackBytes);
-    return is_specialized(query.dtype, cos_sin_cache.dtype, is_neox, access) &&
-           queries.layout.head_stride % run == 0 && keys.layout.head_stride % run == 0 &&
-           query.rows_are_aligned(bytes) && (!key || key->rows_are_aligned(bytes)) &&
+    return has_access(query.dtype, cos_sin_cache.dtype, access) && queries.layout.head_stride % run == 0 &&
+           keys.layout.head_stride % run == 0 && query.rows_are_aligned(bytes) &&
+           (!key || key->rows_are_aligned(bytes)) &&
            (run_is_a_pair || (pairs % run == 0 && cos_sin_cache.rows_are_aligned(table_bytes)));
   };
   const RopeAccess access = allows(RopeAccess::kPack)          ? RopeAccess::kPack
@@ -86,7 +90,10 @@ void rotary_embedding(Call& call, const Tensor& positions, const Tensor& query,
   const int64_t threads_per_head = ceil_div(int64_t{pairs}, rope_run(access, query.element_bytes));
   const int64_t threads_per_token =
       threads_per_head * ceil_div(heads, rope_heads_per_thread(access, query.element_bytes));
-  launch_rows(call, kRope.variant(query.dtype, cos_sin_cache.dtype, is_neox, access),
+  const auto type_of = [&](const Tensor& tensor) {
+    return variant_type(tensor.dtype, access == RopeAccess::kPack);
+  };
+  launch_rows(call, kRope.variant(type_of(query), type_of(cos_sin_cache), is_neox, access),
               {.rows = positions.elements(), .lanes = threads_per_token},
               {.query = queries.layout,
                .key = keys.layout,
@@ -100,7 +107,8 @@ void rotary_embedding(Call& call, const Tensor& positions, const Tensor& query,
                .heads = static_cast<u32>(heads),
                .pairs = static_cast<u32>(pairs),
                .threads_per_head = Divisor(threads_per_head),
-               .tokens_per_batch = Divisor(positions.size(-1))});
+               .tokens_per_batch = Divisor(positions.size(-1)),
+               .format = float_format(query.dtype)});
 }
 
 const Operator<rotary_embedding> kRotaryEmbedding{

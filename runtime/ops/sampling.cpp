@@ -19,7 +19,7 @@ SamplingKernel sampling_kernel(const char* file, const char* function, int threa
        .threads = threads,
        .resident_blocks = resident_blocks,
        .exists = [](DType dtype, bool are_probs) { return !are_probs || dtype == DType::kFloat32; }},
-      float_types(), flag("probs", "logits"));
+      with_any_half(types({DType::kFloat32})), flag("probs", "logits"));
 }
 
 constexpr int kResidentBlocks = 2;
@@ -62,6 +62,7 @@ void launch(Call& call, const Tensor& values, bool are_probs, SamplingArgs args)
   const auto segment_tokens =
       std::bit_ceil<u32>(std::max<u32>(kChunkTokens, ceil_div(vocabulary, kMaxSegments)));
   args.values = values.data;
+  args.format = float_format(values.dtype);
   args.row_stride = values.stride(0);
   args.vocabulary = vocabulary;
   args.segments = ceil_div(vocabulary, segment_tokens);
@@ -69,6 +70,7 @@ void launch(Call& call, const Tensor& values, bool are_probs, SamplingArgs args)
   args.has_filters = args.top_k || args.top_p || args.min_p || args.renormalized;
   args.workspaces = call.scratch<Workspace>(std::min(rows, kMaxRowsAtOnce));
 
+  const DType type = variant_type(values.dtype, false);  // servers sample from float32
   const int64_t stream_blocks = ceil_div(args.segments * kChunkLanes, kStreamThreads);
   const int64_t steps = ceil_div(args.segments, kSegmentsAtOnce);
   for (int64_t done = 0; done < rows; done += kMaxRowsAtOnce) {
@@ -78,13 +80,13 @@ void launch(Call& call, const Tensor& values, bool are_probs, SamplingArgs args)
     args.parts = args.has_filters ? ceil_div(steps, ceil_div(steps, room)) : 1;
     const LaunchShape whole_rows{.blocks = stream_blocks, .blocks_y = batch},
         parts{.blocks = args.parts, .blocks_y = batch};
-    kSummarize.variant(values.dtype, are_probs).launch(call, whole_rows, args);
+    kSummarize.variant(type, are_probs).launch(call, whole_rows, args);
     const int rounds = args.has_filters && vocabulary > kOneRoundVocabulary ? 2 : 1;
     for (int round = 1; round <= rounds; ++round) {
       args.is_second_round = round == 2;
       args.is_last_round = round == rounds;
-      kSparse.variant(values.dtype, are_probs).launch(call, parts, args);
-      if (args.has_filters) kDense.variant(values.dtype, are_probs).launch(call, parts, args);
+      kSparse.variant(type, are_probs).launch(call, parts, args);
+      if (args.has_filters) kDense.variant(type, are_probs).launch(call, parts, args);
     }
     if (args.renormalized) kRenormalize.variant().launch(call, whole_rows, args);
   }

@@ -38,7 +38,7 @@ class GpuPath : public testing::Test {
                               .grid = {.rows = 1, .block_threads = kRowThreads, .lanes = Divisor(1)}};
     Call::run("test", [&](Call& call) {
       call.expect_place("input", {.kind = Place::kGpu, .index = index});
-      call.launch(find_variant("activate.f32.gelu_quick.aligned"), {.blocks = 1}, &args);
+      call.launch(find_variant("activate.f32.gelu_quick"), {.blocks = 1}, &args);
     });
     EXPECT_EQ(out, (std::array<float, 4>{100, 200, 0, 0}));
     SglkSimLaunch launch{};
@@ -56,8 +56,8 @@ TEST_F(GpuPath, UnlikeDevicesEachGetTheirOwnCodeObject) {
   EXPECT_EQ(gpu(1).target().wave_size, 32);
   std::multiset<std::string> labels;
   for (const cache::StoredFile& file : store_at(kCache).files()) labels.insert(file.label);
-  EXPECT_EQ(labels, (std::multiset<std::string>{"gfx1100.activate.f32.gelu_quick.aligned",
-                                                "gfx942.activate.f32.gelu_quick.aligned"}));
+  EXPECT_EQ(labels, (std::multiset<std::string>{"gfx1100.activate.f32.gelu_quick",
+                                                "gfx942.activate.f32.gelu_quick"}));
 }
 
 TEST_F(GpuPath, TheLaunchGoesToPyTorchsCurrentStreamForTheTensorsDevice) {

@@ -27,7 +27,7 @@ def test_they_are_listed_whole(sandbox, old_entries):
 def test_verify_says_why_they_miss_and_calls_leave_them_alone(sandbox, old_entries):
     before = [path.read_bytes() for path in old_entries]
     missing = sandbox.sglk("verify", "--arch", "gfx942", "--json", status=1).json()["missing"]
-    reason = next(entry["reason"] for entry in missing if entry["variant"] == "activate.bf16.silu.aligned")
+    reason = next(entry["reason"] for entry in missing if entry["variant"] == "activate.bf16.silu")
     assert "of another release" in reason
     assert sandbox.fetch(*VARIANTS[:2]).stdout == digests(*VARIANTS[:2])
     assert [path.read_bytes() for path in old_entries] == before

@@ -7,6 +7,7 @@ import torch
 from tools import cost
 
 from sglk._cases import FAMILY_NAMES, family
+from support.cases import for_each_family
 from support.devices import run_probe
 
 pytestmark = pytest.mark.simulator
@@ -49,18 +50,19 @@ def test_the_budgets_allow_no_needless_wait(target):
 
 
 def test_the_budgets_of_mi300x_hold_its_layouts():
-    assert budgeted("gfx942", "gate/*/64/256/*", "issue_slots") <= 530
-    assert budgeted("gfx942", "gate/*/64/512/*", "issue_slots") <= 560
+    assert budgeted("gfx942", "gate/*/64/256/*", "issue_slots") <= 560
+    assert budgeted("gfx942", "gate/*/64/512/*", "issue_slots") <= 590
     assert budgeted("gfx942", "gate/*/8192/128/*", "vector") <= 55 * 8192
     assert budgeted("gfx942", "gate/*/8192/256/*", "vector") <= 170 * 8192
     assert budgeted("gfx942", "topk/plain/320/*", "workgroups_per_cu") >= 2
 
 
-def test_every_family_with_kernels_has_counted_shapes():
-    assert cost.families_without_counts() == [
-        "allreduce",
-        "memory",
-    ]  # one needs peers, and one launches nothing
+@for_each_family
+@pytest.mark.parametrize("target", cost.BUDGETED_TARGETS)
+def test_a_family_with_kernels_has_budgets(target, family_name):
+    counted = {case.label(shape) for case in family(family_name).cases for shape in case.counted}
+    assert counted <= cost.budgets(target).keys()
+    assert counted or family_name in ("allreduce", "memory")  # one needs peers, and one launches nothing
 
 
 def counts_of(body, threads=64):

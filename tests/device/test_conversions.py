@@ -35,6 +35,11 @@ def test_fp8_has_pytorchs_bits_in_range_and_saturates_beyond(device, name, in_ha
     got = convert(device, "common/fp8.h", function, values, torch.uint8)
     assert torch.equal(got, values.clamp(-limit, limit).to(dtype).view(torch.uint8))
 
+    values = every_value(torch.bfloat16).float()
+    assert torch.equal(
+        convert(device, "common/fp8.h", function, values, dtype).float().isnan(), values.isnan()
+    )
+
 
 @pytest.mark.parametrize("name, dtype", [("F16", torch.float16), ("BF16", torch.bfloat16)])
 def test_half_formats_widen_exactly_and_narrow_to_nearest_even(device, name, dtype):

@@ -46,3 +46,31 @@ def test_a_fused_norm_keeps_zeros_under_a_tiny_static_scale(device):
 
 def test_the_layouts_of_a_large_batch_give_the_same_bits(device):
     assert_large_batches_give_the_same_bits(device, "fused")
+
+
+@pytest.mark.parametrize("fp8", [OCP, FNUZ], ids=str)
+@pytest.mark.parametrize("width", [256, 1027])
+@pytest.mark.parametrize("is_static", [True, False])
+def test_nan_stays_nan_in_a_norm_and_an_activation(device, fp8, width, is_static):
+    x = torch.randn(3, 2 * width, device=device).bfloat16()
+    x[1, 5] = torch.nan
+    out, want = torch.empty(3, width, dtype=fp8, device=device), x[:, :width].isnan().cpu()
+    scales = (None, torch.ones(1, device=device)) if is_static else (torch.ones(3, 1, device=device), None)
+    torch.ops.sglk.silu_and_mul_quant_fp8(out, x, *scales)
+    assert torch.equal(out.cpu().float().isnan(), want)
+    torch.ops.sglk.rmsnorm_quant_fp8(out, x[:, :width], None, x[0, :width].clone(), 1e-6, *scales)
+    assert torch.equal(out.cpu().float().isnan(), want.any(1, keepdim=True).expand(3, width))
+
+
+@pytest.mark.parametrize("fp8", [OCP, FNUZ], ids=str)
+def test_nan_stays_nan_in_the_kv_cache(device, fp8):
+    keys_and_values = torch.ones(2, 1, 1, 128, dtype=BF16)
+    keys_and_values[0, ..., 70], keys_and_values[1, ..., 3], keys_and_values[..., 9] = (
+        torch.nan,
+        -torch.nan,
+        torch.inf,
+    )
+    (k, v), caches = keys_and_values.to(device), torch.zeros(2, 2, 1, 128).to(fp8).to(device)
+    slots = torch.tensor([1], device=device)
+    torch.ops.sglk.qk_norm_rope_store(None, k, v=v, slots=slots, k_cache=caches[0], v_cache=caches[1])
+    assert torch.equal(caches.cpu().float()[:, 1:].isnan(), keys_and_values.isnan())

@@ -5,18 +5,18 @@ import pytest
 import torch
 
 import sgl_kernel
-from sglk._bench.constants import changed_constants
 from sglk._cases.moe import best_experts, sigmoid_gate, softmax_gate
 from sglk._core.loader import runtime
 from support import simulator
 from support.contracts.moe import assert_gate, assert_valid_ids
-from support.devices import capture, gpu_index, posing_as
+from support.devices import capture, posing_as
 from support.layouts import Guarded, padded_strides
+from support.targets import variant_names
 
 DTYPES = {"f32": torch.float32, "f16": torch.float16, "bf16": torch.bfloat16}
 GATES = ["softmax", "sigmoid"]
 VARIANTS = [
-    name for name in runtime.variant_names() if name.startswith(("choose_experts", "choose_from_wide"))
+    name for name in variant_names("gfx942", "moe") if name.startswith("choose_") and "groups" not in name
 ]
 INF, NAN = float("inf"), float("nan")
 MANY_ROWS = 37  # for a GPU of one compute unit
@@ -33,22 +33,42 @@ def route(device, gate, logits, k, renormalize=False, bias=None, cap=0.0, stride
     weights = Guarded(torch.zeros(len(logits), k), device, skew=skew)
     ids = Guarded(torch.zeros(len(logits), k, dtype=torch.int32), device, skew=skew)
     bias = None if bias is None else Guarded(bias, device, skew=skew).tensor
-    with posing_as(device, compute_units=1), changed_constants(gpu_index(device), gate_shared_experts=512):
+    with posing_as(device, compute_units=1):
         source = Guarded(logits, device, strides, skew).tensor
         call(gate, weights.tensor, ids.tensor, source, renormalize, bias, cap)
     return weights.read(), ids.read().long()
 
 
+@pytest.mark.parametrize("dtype", DTYPES)
 @pytest.mark.parametrize("variant", VARIANTS)
-def test_every_variant(device, variant):
-    dtype, lanes, slots = re.fullmatch(r"\w+\.(\w+)(?:\.lanes(\d+))?\.slots(\d+)", variant).groups()
-    capacity = int(lanes or 3 * 32) * int(slots)  # a wide row has at least three segments
+def test_every_variant(device, variant, dtype):
+    """Where a target lacks the variant, another serves its shape."""
+    lanes, slots = re.fullmatch(r"\w+(?:\.lanes(\d+))?\.slots(\d+)", variant).groups()
+    is_short = "short" in variant
+    capacity = int(lanes or (1 if is_short else 3 * 32)) * int(
+        slots
+    )  # a wide row has at least three segments
     rows = MANY_ROWS if lanes in ("4", "8", "16") else 3
     for gate, experts, biased in (("softmax", capacity, False), ("sigmoid", capacity - 1, True)):
         logits, bias = torch.randn(rows, experts).to(DTYPES[dtype]), torch.randn(experts) if biased else None
-        assert_gate(gate, *route(device, gate, logits, 5, True, bias), logits, True, bias)
-        if device.type == "cpu":
+        assert_gate(gate, *route(device, gate, logits, 4 if is_short else 5, True, bias), logits, True, bias)
+        if device.type == "cpu" and variant in variant_names(runtime.target_of(None).name):
             assert simulator.last_launch().kernel.decode() == "sglk_" + variant.replace(".", "_")
+
+
+@pytest.mark.parametrize("gate", GATES)
+def test_short_rows_of_every_width_with_ties(device, seed, gate):
+    rng, values = (
+        random.Random(f"{seed} {gate}"),
+        torch.tensor([-INF if gate == "softmax" else -60, -3, -0.0, 0, 0.5, 0.5, 2, 30]),
+    )
+    for experts in range(1, 17):
+        logits = values[torch.randint(8, (MANY_ROWS, experts))].to(rng.choice(list(DTYPES.values())))
+        logits[:, rng.randrange(experts)] = 1.0
+        k, renormalize = rng.randint(1, min(experts, 4)), rng.random() < 0.5
+        bias, cap = rng.choice([None, torch.randn(experts)]), rng.choice([0.0, 5.0]) * (gate == "softmax")
+        got = route(device, gate, logits, k, renormalize, bias, cap, skew=rng.choice([0, 1]))
+        assert_gate(gate, *got, logits, renormalize, bias, cap)
 
 
 @pytest.mark.parametrize("dtype", DTYPES.values(), ids=str)

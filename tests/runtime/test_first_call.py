@@ -32,8 +32,8 @@ def test_importing_loads_no_gpu_library_and_writes_nothing(tmp_path):
 def test_the_first_process_compiles_and_the_second_reads_the_disk(tmp_path):
     first = run_script(EXAMPLE, SGLK_CACHE_DIR=tmp_path, SGLK_LOG=1)
     second = run_script(EXAMPLE, SGLK_CACHE_DIR=tmp_path, SGLK_LOG=1, SGLK_NO_COMPILE=1)
-    assert "compiled activate.bf16.silu.aligned for gfx" in first.stderr
-    assert "loaded activate.bf16.silu.aligned for gfx" in second.stderr
+    assert "compiled activate.bf16.silu for gfx" in first.stderr
+    assert "loaded activate.bf16.silu for gfx" in second.stderr
 
 
 def test_threads_that_call_together_compile_once(tmp_path):
@@ -99,10 +99,10 @@ def test_an_option_stops_applying_once_its_variable_is_unset(tmp_path):
         import os
         from sglk._core.loader import runtime
         for _ in range(2):
-            print(b"renamed_entry" in runtime.testing.code_object("activate.f32.gelu.aligned", "gfx942"))
+            print(b"renamed_entry" in runtime.testing.code_object("activate.f32.gelu", "gfx942"))
             os.environ.pop("HIPRTC_COMPILE_OPTIONS_APPEND", None)
     """
-    option = "-Dsglk_activate_f32_gelu_aligned=renamed_entry"
+    option = "-Dsglk_activate_f32_gelu=renamed_entry"
     result = run_script(script, SGLK_CACHE_DIR=tmp_path, HIPRTC_COMPILE_OPTIONS_APPEND=option)
     assert result.stdout.split() == ["True", "False"]
 

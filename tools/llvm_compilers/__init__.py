@@ -62,7 +62,11 @@ def _unpack_llvm(wheel: str, folder: Path) -> Path:
     return folder / "llvm.so"
 
 
-def fetch(release: Release) -> Hiprtc:
+def hiprtc_of(release: Release) -> Hiprtc:
+    return Hiprtc(release.name, lambda: _fetch(release))
+
+
+def _fetch(release: Release) -> Path:
     major = release.clang.partition(".")[0]
     clang = conda_prefix(f"clang-{major}", [f"clang-{major} =={release.clang}", f"lld {major}.1.*"])
     comgr = debian_hiprtc.fetch() / "lib" / "libamd_comgr.so.3"
@@ -86,4 +90,4 @@ def fetch(release: Release) -> Hiprtc:
         )
 
     recipe = repr((release, comgr, [path.read_text() for path in sorted(_SOURCES.glob("*.*"))]))
-    return Hiprtc(release.name, prepared(f"rocm-{release.name}", recipe, make) / "lib" / "libhiprtc.so")
+    return prepared(f"rocm-{release.name}", recipe, make) / "lib" / "libhiprtc.so"

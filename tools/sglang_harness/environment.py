@@ -27,4 +27,4 @@ def sglang_torch() -> Torch:
         run(*pip, "--no-deps", f"sglang=={SGLANG}")  # its own list has the CUDA build of everything
 
     recipe = repr((SGLANG, _CONDA_PACKAGES, _REQUIREMENTS.read_text()))
-    return Torch(_TORCH, prepared(f"sglang-{SGLANG}", recipe, make) / "bin" / "python")
+    return Torch(_TORCH, lambda: prepared(f"sglang-{SGLANG}", recipe, make) / "bin" / "python")

@@ -39,6 +39,11 @@ SGLK_DEVICE float clamp(float x, float low, float high) {
   return __builtin_amdgcn_fmed3f(x, low, high);
 }
 
+// To [-limit, limit].
+SGLK_DEVICE float clamp_keeping_nan(float x, float limit) {
+  return __builtin_isnan(x) ? x : clamp(x, -limit, limit);
+}
+
 // Clamps to [0, 1], as part of the instruction that made `x`. NaN gives 0.
 SGLK_DEVICE float saturate(float x) {
   return clamp(x, 0.0F, 1.0F);

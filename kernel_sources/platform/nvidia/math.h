@@ -40,6 +40,12 @@ SGLK_DEVICE float clamp(float x, float low, float high) {
   return fminf(fmaxf(x, low), high);
 }
 
+SGLK_DEVICE float clamp_keeping_nan(float x, float limit) {
+  asm("max.NaN.f32 %0, %0, %1;" : "+f"(x) : "f"(-limit));
+  asm("min.NaN.f32 %0, %0, %1;" : "+f"(x) : "f"(limit));
+  return x;
+}
+
 SGLK_DEVICE float saturate(float x) {
   return __saturatef(x);
 }

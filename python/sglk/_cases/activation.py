@@ -56,5 +56,5 @@ FAMILY = Family(
             counted=[("silu_and_mul", 1, 14336), ("silu_and_mul", 64, 14336)],
         )
     ],
-    kernels={"activate.*": Code.STREAMING},
+    kernels={"activate*": Code.STREAMING},
 )

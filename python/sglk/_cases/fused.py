@@ -158,6 +158,8 @@ FAMILY = Family(
     kernels={
         "rms_norm_fp8.*.aligned.*": Code.STREAMING,
         "rms_norm_fp8.*": Code.DPP_ONLY,
+        "quantize_rows.*.aligned*": Code.VECTOR_LOADS,
+        "quantize_rows.*": Code.DPP_ONLY,
         "qk_norm_rope_store.*": Code.STREAMING,
     },
 )

@@ -156,7 +156,7 @@ FAMILY = Family(
             small=[
                 (op, *shape)
                 for op in ("topk_softmax", "topk_sigmoid")
-                for shape in ((9, 128, 8), (5, 383, 10, F32))
+                for shape in ((9, 128, 8), (5, 383, 10, F32), (70, 8, 2))
             ],
             workloads=[
                 ("topk_softmax", 1, 128, 8),
@@ -168,6 +168,8 @@ FAMILY = Family(
                 ("topk_sigmoid", 8192, 256, 8),
                 ("topk_sigmoid", 8192, 384, 8),
                 ("topk_sigmoid", 4000, 16, 1),
+                ("topk_softmax", 20000, 8, 2),
+                ("topk_softmax", 20000, 32, 4),
             ],
             sweeps=[
                 (("topk_softmax", SIZE, 128, 8, F16), ladder(1, 81920)),
@@ -175,14 +177,17 @@ FAMILY = Family(
                 (("topk_sigmoid", 8192, SIZE, 8, F16), ladder(8, 3840)),
                 (("topk_sigmoid", SIZE, 16, 1), ladder(1, 81920)),
                 (("topk_softmax", SIZE, 8, 2), ladder(1, 81920)),
+                (("topk_softmax", 20000, SIZE, 2), ladder(2, 128)),
+                (("topk_softmax", 20000, 16, SIZE), ladder(1, 16)),
                 (("topk_softmax", SIZE, 32, 4), ladder(1, 81920)),
             ],
-            constants=["gate_rows_per_cu", "gate_shared_experts"],
+            constants=["gate_rows_per_cu"],
             counted=[
                 ("topk_sigmoid", 64, 256, 8),
                 ("topk_softmax", 64, 512, 10),
                 ("topk_softmax", 8192, 128, 8),
                 ("topk_sigmoid", 8192, 256, 8),
+                ("topk_softmax", 20000, 8, 2),
             ],
         ),
         Case(
@@ -228,8 +233,7 @@ FAMILY = Family(
         "align_short.*": Code.DPP_ONLY,
         "align_*": Code.ANY,
         "place_*": Code.ANY,
-        "count_global.*": Code.ANY,
-        "scan_global": Code.ANY,
+        "*_global": Code.ANY,
         "choose_*": Code.ANY,
     },
 )

@@ -23,14 +23,18 @@ Axis<int> bucket_counts() {
 
 constexpr int kWidestWave = 64;
 
+// Strided ids are rare, so one variant of each kernel serves them all.
+bool is_id_layout(DType dtype, bool aligned) {
+  return aligned || dtype == DType::kInt32;
+}
+
 const Kernel<AlignWaveArgs, DType, bool> kAlignWave{
-    {.file = "moe/align_wave.hip", .function = "align_wave", .threads = kWidestWave},
+    {.file = "moe/align_wave.hip", .function = "align_wave", .threads = kWidestWave, .exists = is_id_layout},
     id_types(),
     flag("aligned", "strided")};
 
-// Strided ids are rare, so one size serves them all.
-bool is_specialized(DType /*dtype*/, bool aligned, int buckets_per_thread) {
-  return aligned || buckets_per_thread == kMaxBucketsPerThread;
+bool is_specialized(DType dtype, bool aligned, int buckets_per_thread) {
+  return is_id_layout(dtype, aligned) && (aligned || buckets_per_thread == kMaxBucketsPerThread);
 }
 
 const Kernel<AlignArgs, DType, bool, int> kAlignShort{{.file = "moe/align_short.hip",
@@ -41,10 +45,12 @@ const Kernel<AlignArgs, DType, bool, int> kAlignShort{{.file = "moe/align_short.
                                                       flag("aligned", "strided"),
                                                       bucket_counts()};
 
-const Kernel<AlignArgs, DType, bool> kCountShares{
-    {.file = "moe/align_long.hip", .function = "count_shares", .threads = kAlignThreads},
-    id_types(),
-    flag("aligned", "strided")};
+const Kernel<AlignArgs, DType, bool> kCountShares{{.file = "moe/align_long.hip",
+                                                   .function = "count_shares",
+                                                   .threads = kAlignThreads,
+                                                   .exists = is_id_layout},
+                                                  id_types(),
+                                                  flag("aligned", "strided")};
 
 const Kernel<AlignArgs, DType, bool, int> kPlaceShares{{.file = "moe/align_long.hip",
                                                         .function = "place_shares",
@@ -54,12 +60,12 @@ const Kernel<AlignArgs, DType, bool, int> kPlaceShares{{.file = "moe/align_long.
                                                        flag("aligned", "strided"),
                                                        bucket_counts()};
 
-const Kernel<AlignGlobalArgs, DType> kCountGlobal{
-    {.file = "moe/align_global.hip", .function = "count_global", .threads = kAlignThreads}, id_types()};
+const Kernel<AlignGlobalArgs> kCountGlobal{
+    {.file = "moe/align_global.hip", .function = "count_global", .threads = kAlignThreads}};
 const Kernel<AlignGlobalArgs> kScanGlobal{
     {.file = "moe/align_global.hip", .function = "scan_global", .threads = kAlignThreads}};
-const Kernel<AlignGlobalArgs, DType> kPlaceGlobal{
-    {.file = "moe/align_global.hip", .function = "place_global", .threads = kAlignThreads}, id_types()};
+const Kernel<AlignGlobalArgs> kPlaceGlobal{
+    {.file = "moe/align_global.hip", .function = "place_global", .threads = kAlignThreads}};
 
 constexpr int kMaxGlobalBuckets = 1 << 20;
 
@@ -163,10 +169,9 @@ void align_in_global_memory(Call& call, const Alignment& job) {
                              .strides = job.strides};
   const auto covering = [](u32 items) { return LaunchShape{.blocks = items / kAlignThreads + 1}; };
   call.device().driver().zero(call.device().ordinal(), call.stream(), args.bucket_words, words * sizeof(u32));
-  kCountGlobal.variant(job.id_type)
-      .launch(call, covering(std::max(job.pairs.count, job.blocks.padded_slots)), args);
+  kCountGlobal.variant().launch(call, covering(std::max(job.pairs.count, job.blocks.padded_slots)), args);
   kScanGlobal.variant().launch(call, {.blocks = 1}, args);
-  kPlaceGlobal.variant(job.id_type).launch(call, covering(job.pairs.count), args);
+  kPlaceGlobal.variant().launch(call, covering(job.pairs.count), args);
 }
 
 void moe_align_block_size(Call& call, const Tensor& ids, int64_t buckets, int64_t block_size,
@@ -202,21 +207,22 @@ void moe_align_block_size(Call& call, const Tensor& ids, int64_t buckets, int64_
           " elements, expected at most ", kMaxItemsPerLaunch);
 
   const bool has_columns = ids.rank() > 0 && count > 0;
-  const Alignment job{
-      .pairs = {.ids = ids.data,
-                .count = static_cast<u32>(count),
-                .first_id = ignore_invalid ? 0 : -1,
-                .buckets = static_cast<u32>(used_buckets)},
-      .strides = {.row = *ids.flat_row_stride(),
-                  .column = has_columns ? ids.stride(-1) : 0,
-                  .columns = Divisor(has_columns ? ids.size(-1) : 1)},
-      .blocks = {.sorted = sorted.as<i32>(),
-                 .experts = block_experts.as<i32>(),
-                 .total = total.as<i32>(),
-                 .size = Divisor(block_size),
-                 .padded_slots = pad ? static_cast<u32>(slots) : 0},
-      .id_type = ids.dtype,
-      .aligned = ids.is_contiguous() && reinterpret_cast<uintptr_t>(ids.data) % kPackBytes == 0};
+  const bool aligned = ids.is_contiguous() && reinterpret_cast<uintptr_t>(ids.data) % kPackBytes == 0;
+  const Alignment job{.pairs = {.ids = ids.data,
+                                .count = static_cast<u32>(count),
+                                .first_id = ignore_invalid ? 0 : -1,
+                                .buckets = static_cast<u32>(used_buckets)},
+                      .strides = {.row = *ids.flat_row_stride(),
+                                  .column = has_columns ? ids.stride(-1) : 0,
+                                  .columns = Divisor(has_columns ? ids.size(-1) : 1),
+                                  .are_i64 = ids.dtype == DType::kInt64},
+                      .blocks = {.sorted = sorted.as<i32>(),
+                                 .experts = block_experts.as<i32>(),
+                                 .total = total.as<i32>(),
+                                 .size = Divisor(block_size),
+                                 .padded_slots = pad ? static_cast<u32>(slots) : 0},
+                      .id_type = aligned ? ids.dtype : DType::kInt32,
+                      .aligned = aligned};
   if (used_buckets > kMaxBuckets) {
     align_in_global_memory(call, job);
   } else if (count <= call.target().wave_size) {

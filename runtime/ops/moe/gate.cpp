@@ -23,54 +23,65 @@ struct RowLayout {
 // the fewest instructions when several share a wave.
 constexpr std::array<RowLayout, 7> kSpreadLayouts{
     {{32, 2}, {32, 4}, {32, 8}, {32, 12}, {32, 16}, {32, 24}, {32, 32}}};
-constexpr std::array<RowLayout, 8> kSharedLayouts{
-    {{4, 4}, {4, 8}, {8, 8}, {8, 16}, {16, 12}, {16, 16}, {16, 24}, {16, 32}}};
+constexpr std::array<RowLayout, 7> kSharedLayouts{
+    {{4, 8}, {8, 8}, {8, 16}, {16, 12}, {16, 16}, {16, 24}, {16, 32}}};
+
+// For few choices among few experts.
+constexpr RowLayout kShortestRow{1, kShortRowExperts / 2}, kShortRow{1, kShortRowExperts};
 
 // For the segments of rows wider than those.
 constexpr RowLayout kShortSegment{kSegmentLanes, 12}, kLongSegment{kSegmentLanes, 16};
 constexpr int kMaxExperts = kMaxSegments * kLongSegment.capacity();
 
-bool is_listed(DType /*dtype*/, int lanes, int slots) {
+bool is_listed(int lanes, int slots) {
   const RowLayout layout{lanes, slots};
   return std::ranges::count(kSpreadLayouts, layout) + std::ranges::count(kSharedLayouts, layout) > 0;
 }
 
+// Wider rows share a wave only on wave64, where a whole wave for a row costs twice as much. H100, and
+// counted.
+bool suits(const Target& target, int lanes, int slots) {
+  return lanes != 16 || slots <= 12 || target.wave_size == 64;
+}
+
 // Left alone, a compiler takes registers that would be better spent on more rows in flight.
-int resident_blocks(DType /*dtype*/, int /*lanes*/, int slots) {
+int resident_blocks(int /*lanes*/, int slots) {
   if (slots <= 8) return 12;
   return slots <= 16 ? 8 : 4;
 }
 
-const Kernel<GateArgs, DType, int, int> kChooseExperts{{.file = "moe/gate.hip",
-                                                        .function = "choose_experts",
-                                                        .threads = kRowThreads,
-                                                        .resident_blocks = resident_blocks,
-                                                        .exists = is_listed},
-                                                       float_types(),
-                                                       numbers("lanes", {4, 8, 16, 32}),
-                                                       numbers("slots", {2, 4, 8, 12, 16, 24, 32})};
+// The dtype of the logits changes only how they are loaded, so it is a run-time argument.
+const Kernel<GateArgs, int, int> kChooseExperts{{.file = "moe/gate.hip",
+                                                 .function = "choose_experts",
+                                                 .threads = kRowThreads,
+                                                 .resident_blocks = resident_blocks,
+                                                 .exists = is_listed,
+                                                 .exists_on = suits},
+                                                numbers("lanes", {4, 8, 16, 32}),
+                                                numbers("slots", {2, 4, 8, 12, 16, 24, 32})};
 
-const Kernel<GateArgs, DType, int> kChooseFromWideRows{
+const Kernel<GateArgs, int> kChooseFromShortRows{
+    {.file = "moe/short_gate.hip", .function = "choose_from_short_rows", .threads = kRowThreads},
+    numbers("slots", {kShortestRow.slots, kShortRow.slots})};
+
+const Kernel<GateArgs, int> kChooseFromWideRows{
     {.file = "moe/wide_gate.hip",
      .function = "choose_from_wide_rows",
      .threads = kMaxSegments * kSegmentLanes,
      .resident_blocks = 2,
      .dynamic_lds_limit = [](const Target&) -> int { return kMaxExperts * sizeof(ListedExpert); }},
-    float_types(),
     numbers("slots", {kShortSegment.slots, kLongSegment.slots})};
 
 // From this many rows for each CU, several rows share a wave. H100. Counted on wave64, where it is the number
 // at which each SIMD would otherwise have four waves to issue.
 const Constant kRowsPerCu{"gate_rows_per_cu", 32, 16};
 
-// The widest rows that do so. H100. Counted on wave64, where a whole wave for a row costs twice as much.
-const Constant kSharedExperts{"gate_shared_experts", 192, 512};
-
 // That of a whole row if one has room for it, and otherwise that of its segments.
 RowLayout layout_for(const Call& call, int64_t rows, int64_t width, int64_t choices) {
   const auto fits = [width](RowLayout layout) { return layout.capacity() >= width; };
+  if (fits(kShortRow) && choices <= kShortRowChoices) return fits(kShortestRow) ? kShortestRow : kShortRow;
   const auto* shared = std::ranges::find_if(kSharedLayouts, fits);
-  if (shared != kSharedLayouts.end() && width <= call.constant(kSharedExperts)) {
+  if (shared != kSharedLayouts.end() && suits(call.target(), shared->lanes, shared->slots)) {
     // Sharing lengthens a row's work by its slots, unless its choices also need more than one batch.
     constexpr int kManySlots = 16;
     const int cost = choices <= shared->lanes ? std::min(shared->slots, kManySlots) : kManySlots;
@@ -83,15 +94,17 @@ RowLayout layout_for(const Call& call, int64_t rows, int64_t width, int64_t choi
   return needs_more_short_ones ? kLongSegment : kShortSegment;
 }
 
-void launch(Call& call, DType dtype, int64_t rows, RowLayout layout, const GateArgs& args) {
+void launch(Call& call, int64_t rows, RowLayout layout, const GateArgs& args) {
   const int segments = ceil_div(static_cast<int>(args.width), layout.capacity());
   if (segments == 1) {
     const int lanes = gate_lanes(layout.lanes, layout.slots, call.target().wave_size);
-    launch_rows(call, kChooseExperts.variant(dtype, layout.lanes, layout.slots), {rows, lanes}, args);
+    const auto kernel = lanes == 1 ? kChooseFromShortRows.variant(layout.slots)
+                                   : kChooseExperts.variant(layout.lanes, layout.slots);
+    launch_rows(call, kernel, {rows, lanes}, args);
     return;
   }
   const int listed = segments * std::min(static_cast<int>(args.choices), layout.capacity());
-  kChooseFromWideRows.variant(dtype, layout.slots)
+  kChooseFromWideRows.variant(layout.slots)
       .launch(call,
               {.blocks = rows,
                .threads = round_up(segments * kSegmentLanes, call.target().wave_size),
@@ -125,13 +138,14 @@ void choose_experts(Call& call, Gate gate, const Tensor& weights, const Tensor& 
   const bool aligned = width % run == 0 && logits.rows_are_aligned(run * logits.element_bytes) &&
                        (!bias || bias->rows_are_aligned(gate_pack_size(run, sizeof(float)) * sizeof(float)));
   const bool needs_scores = bias || cap != 0 || (gate == Gate::kSoftmax && !renormalize);
-  launch(call, logits.dtype, tokens, layout,
+  launch(call, tokens, layout,
          {.logits = logits.data,
           .bias = data_or_null<float>(bias),
           .row_bytes = static_cast<u32>(row_bytes),
           .width = static_cast<u32>(width),
           .choices = static_cast<u32>(choices),
           .cap = cap,
+          .format = float_format(logits.dtype),
           .gate = gate,
           .aligned = aligned,
           .renormalize = renormalize,

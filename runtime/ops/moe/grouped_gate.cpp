@@ -12,14 +12,13 @@ namespace {
 
 constexpr std::array kSlotCounts{4, 6, 8, 12, 16, 32};  // experts in each lane
 
-const Kernel<GroupedGateArgs, DType, int> kChooseFromGroups{
+const Kernel<GroupedGateArgs, int> kChooseFromGroups{
     {.file = "moe/grouped_gate.hip",
      .function = "choose_from_groups",
      .threads = kRowThreads,
-     .resident_blocks = [](DType, int slots) { return slots <= 8    ? 12
-                                                      : slots <= 16 ? 8
-                                                                    : 2; }},
-    float_types(),
+     .resident_blocks = [](int slots) { return slots <= 8    ? 12
+                                               : slots <= 16 ? 8
+                                                             : 2; }},
     numbers("slots", {4, 6, 8, 12, 16, 32})};
 
 void grouped_topk_sigmoid(Call& call, const Tensor& weights, const Tensor& experts, const Tensor& logits,
@@ -53,14 +52,15 @@ void grouped_topk_sigmoid(Call& call, const Tensor& weights, const Tensor& exper
           groups * group_lanes * kSlotCounts.back());
 
   const int run = gate_pack_size(*slots, logits.element_bytes);
-  launch_rows(call, kChooseFromGroups.variant(logits.dtype, *slots), {tokens, kGroupedGateLanes},
-              {.logits = rows_of("gating_output", logits.data, logits.stride(0), 0),
+  launch_rows(call, kChooseFromGroups.variant(*slots), {tokens, kGroupedGateLanes},
+              {.logits = rows_of("gating_output", logits.data, logits.stride(0) * logits.element_bytes, 0),
                .bias = bias.as<float>(),
                .valid_rows = data_or_null<i32>(num_valid),
                .groups = static_cast<u32>(groups),
                .kept_groups = static_cast<u32>(topk_groups),
                .group_size = static_cast<u32>(group_size),
                .log2_group_lanes = static_cast<u32>(std::countr_zero(group_lanes)),
+               .format = float_format(logits.dtype),
                .aligned = group_size % run == 0 && logits.rows_are_aligned(run * logits.element_bytes) &&
                           bias.rows_are_aligned(kPackBytes),
                .renormalize = renormalize,

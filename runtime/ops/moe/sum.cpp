@@ -7,8 +7,8 @@ namespace sglk {
 namespace {
 
 const Kernel<ExpertSumArgs, DType, bool> kSumExperts{
-    {.file = "moe/sum.hip", .function = "sum_experts", .threads = kRowThreads},
-    float_types(),
+    {.file = "moe/sum.hip", .function = "sum_experts", .threads = kRowThreads, .exists = is_variant_type},
+    with_any_half(float_types()),
     tile_alignment()};
 
 void moe_sum_reduce(Call& call, const Tensor& input, const Tensor& output, double factor) {
@@ -19,12 +19,14 @@ void moe_sum_reduce(Call& call, const Tensor& input, const Tensor& output, doubl
           join(input.sizes, ", "), "], expected at most 2^30 experts and columns");
 
   const auto layout = TileLayout::end_to_end(width, have_aligned_runs(width, {&input, &output}), 1);
-  launch_rows(call, kSumExperts.variant(input.dtype, layout.aligned), layout.shape(tokens),
+  launch_rows(call, kSumExperts.variant(variant_type(input.dtype, layout.aligned), layout.aligned),
+              layout.shape(tokens),
               {.input = input.data,
                .out = output.data,
                .terms = static_cast<u32>(terms),
                .width = static_cast<u32>(width),
-               .factor = static_cast<float>(factor)});
+               .factor = static_cast<float>(factor),
+               .format = float_format(input.dtype)});
 }
 
 void moe_sum(Call& call, const Tensor& input, const Tensor& output) {
