@@ -10,22 +10,27 @@ from sglk._cases import family
 from sglk._cases._case import BF16, F16, F32, Shape
 from sglk._core.loader import runtime
 
-_IN_VARIANT_NAMES = {F32: "f32", F16: "f16", BF16: "bf16"}
+_IN_VARIANT_NAMES = {F32: ["f32"], F16: ["f16", "half"], BF16: ["bf16", "half"]}
+
+
+def _gpu_index(tensor: torch.Tensor) -> int | None:
+    return None if tensor.is_cpu else tensor.get_device()
 
 
 def variants_for(patterns: Sequence[str], like: torch.Tensor) -> list[str]:
-    names = [variant.name for variant in runtime.catalogue(runtime.target_of(like.device.index).name)]
+    names = [variant.name for variant in runtime.catalogue(runtime.target_of(_gpu_index(like)).name)]
     return [
         name
         for each in patterns
-        for name in fnmatch.filter(names, each.format(_IN_VARIANT_NAMES[like.dtype]))
+        for label in _IN_VARIANT_NAMES[like.dtype]
+        for name in fnmatch.filter(names, each.format(label))
     ]
 
 
 def prove(name: str, shapes: Sequence[Shape], kernels: Sequence[str], like: torch.Tensor) -> None:
     """Raises unless the kernels load, and the case is right, for the device and dtype of `like`."""
     for variant in variants_for(kernels, like):
-        runtime.load_variant(like.device.index, variant)
+        runtime.load_variant(_gpu_index(like), variant)
 
     family_name, _, maker = name.partition(".")
     (case,) = (case for case in family(family_name).cases if case.make.__name__ == maker)

@@ -15,7 +15,8 @@ namespace sglk {
 class Descriptor {
  public:
   explicit Descriptor(int number = -1) : number_(number), file_(file_at(number)) {}
-  Descriptor(Descriptor&& other) noexcept : number_(std::exchange(other.number_, -1)), file_(other.file_) {}
+  Descriptor(Descriptor&& other) noexcept
+      : number_(std::exchange(other.number_, -1)), file_(std::exchange(other.file_, std::nullopt)) {}
   Descriptor& operator=(Descriptor&& other) noexcept {
     std::swap(number_, other.number_);
     std::swap(file_, other.file_);

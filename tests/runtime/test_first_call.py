@@ -86,7 +86,7 @@ def test_a_process_survives_each_failure_and_then_succeeds(tmp_path):
 def test_a_failed_compile_shows_the_log(tmp_path):
     script = """
         import pytest, torch, sgl_kernel
-        with pytest.raises(RuntimeError, match="(?s)could not compile activate.* check .*error: expected"):
+        with pytest.raises(RuntimeError, match="(?s)could not compile activate.* Check .*error: expected"):
             sgl_kernel.gelu_quick(torch.zeros(4))
     """
     run_script(script, SGLK_CACHE_DIR=tmp_path, HIPRTC_COMPILE_OPTIONS_APPEND="-Dsglk=1")

@@ -19,7 +19,7 @@ hook = hook_into(HOOKS, "moe")
 GATE = Proof(
     "moe.grouped_gate",
     lambda dtype: [(3, 256, 8, 1, dtype), (3, 384, 1, 0, dtype), (3, 128, 1, 0, dtype)],
-    ["choose_from_groups.{}.*"],
+    ["choose_from_groups.*"],
     needs_float32=True,
 )
 SUM = Proof("moe.expert_sum", lambda dtype: [("moe_sum_reduce", 3, 9, 256, dtype)], ["sum_experts.{}.*"])
