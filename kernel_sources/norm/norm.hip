@@ -1,4 +1,4 @@
-// out = s / sqrt(mean(s^2) + eps) * (weight + offset), where s = input + residual is also the new residual.
+// out = s / sqrt(mean(s^2) + eps) * (weight + offset), where s = input + residual is also stored.
 #include "kernel_sources/norm/norm_input.h"
 
 namespace sglk {

@@ -15,6 +15,7 @@ struct NormArgs {
   float eps;
   float weight_offset;
   FloatFormat format;
+  Rows sum;  // of the input and the residual, which it may replace
   Rows out;
   Fp8Output fp8;  // in place of `out`
 };

@@ -1,4 +1,4 @@
-// What both norms begin with: s = input + residual, which is also the new residual.
+// What both norms begin with: s = input + residual, which is also stored.
 #pragma once
 
 #include "kernel_sources/common/row_tile.h"
@@ -11,7 +11,7 @@ class NormInput {
  public:
   SGLK_DEVICE NormInput(const NormArgs& args, const Tile& tile) : args_(args), tile_(tile) {
     const auto [outer, inner] = tile.group().index(args.inner);
-    T* const residual_row = args.residual.at<T>(outer, inner);
+    const T* const residual_row = args.residual.at<T>(outer, inner);
     const Loaded input = tile.load(args.input.at<T>(outer, inner));
     Loaded residual;
     if (kHoldsResidual && args.residual.data) residual = tile.load(residual_row);
@@ -22,7 +22,7 @@ class NormInput {
     if (!args.residual.data) return;
     sum = sum + widen(kHoldsResidual ? residual : tile.load(residual_row), args.format);
     if (Tile::kStoresRepeats) tile.group().barrier();
-    tile.store(residual_row, narrow<T>(sum, args.format));
+    tile.store(args.sum.at<T>(outer, inner), narrow<T>(sum, args.format));
   }
 
   SGLK_DEVICE auto weight() const { return widen(kHoldsWeight ? weight_ : load_weight(), args_.format); }

@@ -9,6 +9,8 @@
 #include "runtime/jit/code_object.h"
 #include "runtime/jit/recipe.h"
 #include "runtime/operator/call.h"
+#include "runtime/operator/refusal.h"
+#include "runtime/operator/rehearsal.h"
 #include "runtime/support/environment.h"
 #include "runtime/support/library_search.h"
 #include "runtime/support/text.h"
@@ -86,7 +88,14 @@ void bind_compilers(py::module_& module) {
 
 // All of a first call but the launch.
 void load_variant(std::optional<int> gpu_index, const std::string& variant) {
-  on_device(gpu_index, [&](Call& call) { call.device().function(find_variant(variant)); });
+  on_device(gpu_index, [&](Call& call) { call.device().preload(find_variant(variant)); });
+}
+
+// The variants that `calls` would launch.
+std::set<std::string> rehearse(const py::function& calls) {
+  Rehearsal rehearsal;  // NOLINT(misc-const-correctness): operators fill it
+  calls();
+  return rehearsal.variants;
 }
 
 std::map<std::string, int> constants(std::optional<int> gpu_index) {
@@ -109,6 +118,8 @@ void set_constant(std::optional<int> gpu_index, std::string_view name, int value
 
 void bind_jit(py::module_& module) {
   module.def("load_variant", load_variant, WithoutGil());
+  module.def("rehearse", rehearse);
+  module.def("is_refusal", Refusal::was_thrown_with);
   module.def("constants", constants, WithoutGil());
   module.def("set_constant", set_constant, WithoutGil());
   bind_targets(module);

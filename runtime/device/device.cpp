@@ -50,13 +50,25 @@ WatchedWord& Device::fault_word(ArgumentFault fault) {
   return *word;
 }
 
-Function Device::load(const Variant& variant) {
+std::string Device::code_of(const Variant& variant) const {
   require(variant.exists_on(target_), variant.name, " is not in the catalogue of ", target_.name,
           "; please report this");
+  return code_object_for(variant, target_);
+}
+
+Function Device::load(const Variant& variant) {
   const auto lock = lock_setup();
   std::atomic<Function>& slot = functions_[variant.id];
-  if (!slot) slot = driver_.load(ordinal_, code_object_for(variant, target_), variant.symbol());
+  if (!slot) slot = driver_.load(ordinal_, code_of(variant), variant.symbol());
   return slot;
+}
+
+void Device::preload(const Variant& variant) {
+  std::atomic<Function>& slot = functions_[variant.id];
+  if (slot) return;
+  const std::string code = code_of(variant);
+  const auto lock = lock_setup();
+  if (!slot) slot = driver_.load(ordinal_, code, variant.symbol());
 }
 
 }  // namespace sglk

@@ -2,6 +2,7 @@
 
 #include <array>
 #include <atomic>
+#include <string>
 #include <vector>
 
 #include "kernel_sources/common/argument_fault.h"
@@ -30,6 +31,9 @@ class Device {
     return loaded ? loaded : load(variant);
   }
 
+  // The same ahead of a call. Threads that do this compile side by side.
+  void preload(const Variant& variant);
+
   // One for each kind of fault, made on first use.
   WatchedWord& fault_word(ArgumentFault fault);
 
@@ -41,6 +45,7 @@ class Device {
 
  private:
   Function load(const Variant& variant);
+  std::string code_of(const Variant& variant) const;
 
   Driver& driver_;
   int ordinal_;

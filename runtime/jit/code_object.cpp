@@ -1,6 +1,7 @@
 #include "runtime/jit/code_object.h"
 
 #include <algorithm>
+#include <atomic>
 #include <chrono>
 #include <optional>
 #include <system_error>
@@ -11,7 +12,6 @@
 #include "runtime/jit/sources.h"
 #include "runtime/support/environment.h"
 #include "runtime/support/report.h"
-#include "runtime/support/setup_lock.h"
 
 namespace sglk {
 namespace {
@@ -96,8 +96,8 @@ class Request {
 };
 
 void warn_of_no_cache(std::string_view cause) {
-  static bool warned = false;
-  if (std::exchange(warned, true)) return;
+  static std::atomic_flag warned;
+  if (warned.test_and_set()) return;
   warn(concat(cause, ". Kernels are kept in memory, so each process compiles them again. ",
               "Set SGLK_CACHE_DIR to a writable folder, or prewarm the cache"));
 }
@@ -105,7 +105,6 @@ void warn_of_no_cache(std::string_view cause) {
 }  // namespace
 
 std::string code_object_for(const Variant& variant, const Target& target) {
-  const auto lock = lock_setup();
   const CacheLayers layers = CacheLayers::from_environment();
   // A server keeps using the cache that was prewarmed for it, whatever is installed under it later.
   if (const Compiler& first = first_compiler_for(target.vendor); first.was_replaced()) {

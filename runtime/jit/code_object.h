@@ -8,7 +8,8 @@
 
 namespace sglk {
 
-// For a call. Honours SGLK_NO_COMPILE, and succeeds even if the result cannot be stored.
+// For a call. Honours SGLK_NO_COMPILE, and succeeds even if the result cannot be stored. Threads may call it
+// side by side.
 std::string code_object_for(const Variant& variant, const Target& target);
 
 // For `sglk info` and for tests; it is not cached. `source` may include kernel sources.

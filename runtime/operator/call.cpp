@@ -4,6 +4,8 @@
 
 #include "runtime/device/gpus.h"
 #include "runtime/device/simulation.h"
+#include "runtime/operator/refusal.h"
+#include "runtime/operator/rehearsal.h"
 #include "runtime/torch/stream.h"
 
 namespace sglk {
@@ -38,6 +40,7 @@ void Call::expect_place(const char* name, Place place) {
 }
 
 Stream Call::stream() {
+  has_begun_ = true;
   if (!stream_) stream_ = place_.kind == Place::kGpu ? current_stream(place_.index) : nullptr;
   return *stream_;
 }
@@ -46,16 +49,23 @@ void Call::launch(const Variant& variant, LaunchShape shape, const void* args) {
   if (shape.threads == 0) shape.threads = variant.threads;
   require(shape.blocks <= kMaxThreads / shape.threads && shape.blocks_y <= kMaxBlocksY, "the input needs ",
           shape.blocks, " x ", shape.blocks_y, " workgroups, which is more than one launch can have");
+  has_begun_ = true;
   require(shape.lds_bytes == 0 || shape.lds_bytes <= variant.dynamic_lds_limit(target()), variant.name,
           " asks for more LDS than it declares; please report this");
+  if (Rehearsal* rehearsal = Rehearsal::current()) {
+    rehearsal->variants.insert(variant.name);
+    return;
+  }
   device_->driver().launch(device_->ordinal(), stream(), device_->function(variant), shape, args);
 }
 
 void* Call::scratch_bytes(int64_t bytes) {
+  has_begun_ = true;
   return view_of(scratch_.emplace_back(allocate_bytes(place_, bytes))).data;
 }
 
 uint32_t* Call::fault_word(ArgumentFault fault) {
+  has_begun_ = true;
   fault_word_ = &device_->fault_word(fault);
   return fault_word_->device_address();
 }
@@ -69,6 +79,12 @@ void Call::finish() {
     finish_simulation(*device_);
   }
   if (fault_word_) fault_word_->take_fault();
+}
+
+void Call::fail_as(const char* name, const std::exception& error) const {
+  const bool is_from_a_check = !has_begun_ && dynamic_cast<const std::runtime_error*>(&error);
+  if (is_from_a_check) throw Refusal(printable(concat(name, ": ", error.what())));
+  fail(name, ": ", error.what());
 }
 
 }  // namespace sglk

@@ -16,11 +16,12 @@ namespace sglk {
 // One call of an operator. Its first tensor fixes the device, and so the target and the stream.
 class Call {
  public:
-  // Runs `body(call)`. Whatever fails in it is reported under the operator's name.
+  // Runs `body(call)`. Whatever fails in it is reported under the operator's name, and is a `Refusal` if the
+  // call has not yet asked for a stream or for memory.
   template <class Body>
   static decltype(auto) run(const char* name, Body&& body) {
+    Call call;
     try {
-      Call call;
       if constexpr (std::is_void_v<decltype(body(call))>) {
         body(call);
         call.finish();
@@ -30,7 +31,7 @@ class Call {
         return result;
       }
     } catch (const std::exception& error) {
-      fail(name, ": ", error.what());
+      call.fail_as(name, error);
     }
   }
 
@@ -76,6 +77,7 @@ class Call {
 
   void* scratch_bytes(int64_t bytes);
   void finish();
+  [[noreturn]] void fail_as(const char* name, const std::exception& error) const;
 
   Device* device_ = nullptr;
   Place place_;
@@ -83,6 +85,7 @@ class Call {
   std::optional<Stream> stream_;
   std::vector<TensorHandle> scratch_;
   WatchedWord* fault_word_ = nullptr;
+  bool has_begun_ = false;
 };
 
 }  // namespace sglk

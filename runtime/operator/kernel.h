@@ -4,6 +4,7 @@
 
 #include <concepts>
 #include <cstddef>
+#include <stdexcept>
 #include <string>
 #include <tuple>
 #include <type_traits>
@@ -75,7 +76,8 @@ class Kernel {
     for (const auto& [choice, variant] : variants_) {
       if (choice == std::tuple(values...)) return Launcher<Args>(*variant);
     }
-    fail("the catalogue has no such variant of ", function_, "; please report this");
+    throw std::logic_error(
+        concat("the catalogue has no such variant of ", function_, "; please report this"));
   }
 
  private:

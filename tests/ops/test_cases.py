@@ -23,7 +23,7 @@ VARIANT_BUDGETS = {
     "moe": 53,
     "norm": 18,
     "quant": 28,
-    "rope": 22,
+    "rope": 23,
     "sampling": 10,
     "speculative": 10,
     "topk": 5,

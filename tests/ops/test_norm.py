@@ -29,3 +29,15 @@ def test_norms_of_three_axes_with_strides_of_their_own(ops, device, shape):
 def test_a_norm_keeps_tiny_weights_on_huge_rows(ops, device):
     x, weight = (2.0**45 * torch.randn(2, 512)).to(BF16), (2.0**-100 * torch.randn(512)).to(BF16)
     assert check_norm(ops, device, "rmsnorm", x, weight=weight).all()
+
+
+def test_a_norm_into_new_tensors_gives_the_bits_of_one_in_place(ops, device, rng):
+    for _ in range(ROUNDS):
+        rows, width, is_gemma = rng.randint(1, 9), random_width(rng, 32768), rng.random() < 0.5
+        x, residual, weight = spread(3, rows, width, dtype=rng.choice(FLOATS)).to(device)
+        before = x.clone(), residual.clone()
+        out, total = torch.empty_like(x), torch.empty_like(x)
+        torch.ops.sglk.add_rmsnorm(out, total, x, residual, weight[0].clone(), 1e-6, is_gemma)
+        assert torch.equal(x, before[0]) and torch.equal(residual, before[1])
+        (ops.gemma_fused_add_rmsnorm if is_gemma else ops.fused_add_rmsnorm)(*before, weight[0], 1e-6, False)
+        assert torch.equal(out, before[0]) and torch.equal(total, before[1])

@@ -124,3 +124,19 @@ def test_zeros_keep_their_sign(device, dtype, neox, width):
     query, positions = before.to(device, copy=True), torch.arange(64)
     sgl_kernel.rotary_embedding(positions.to(device), query, None, width, cache.to(device), neox)
     assert_same_bits(query.cpu(), rotated(positions, before, cache, neox))
+
+
+@pytest.mark.parametrize("dtype", [F16, BF16], ids=str)
+def test_rotating_into_new_tensors_leaves_the_inputs(device, dtype):
+    positions, table = torch.tensor([3, 29, 30, 0, -1]), torch.randn(30, 40)
+    packed = torch.randn(5, 7, 56).to(dtype)
+    given = packed.to(device, copy=True)
+    query, key = given[..., 16:].split([6, 1], 1)
+    outs = [Guarded(torch.zeros(x.shape, dtype=dtype), device) for x in (query, key)]
+    torch.ops.sglk.rotate_interleaved(
+        *(out.tensor for out in outs), positions.to(device), query, key, table.to(device)
+    )
+    want = rotated(positions.clamp(0, 29), packed[..., 16:], table, False).to(dtype)
+    want[[2, 4]] = torch.nan
+    torch.testing.assert_close(torch.cat([out.read() for out in outs], 1), want, equal_nan=True)
+    assert_same_bits(given.cpu(), packed)

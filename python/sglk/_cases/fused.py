@@ -1,3 +1,5 @@
+from typing import Any
+
 import torch
 from torch import Tensor
 
@@ -23,6 +25,18 @@ def norm_quant(mode: str, tokens: int, width: int, dtype: torch.dtype = BF16, fp
     scales = scales_for(mode, tokens, width)
     least = size(out, input, residual, residual, weight, *scales)
     return Call("sglk::rmsnorm_quant_fp8", (out, input, residual, weight, EPS, *scales), least)
+
+
+def _add_norm_formula(out: Tensor, total: Tensor, input: Tensor, residual: Tensor, *rest: Any) -> None:
+    _norm_formula(out, input, total.copy_(residual), *rest)
+
+
+def add_norm_quant(mode: str, tokens: int, width: int, dtype: torch.dtype = BF16) -> Call:
+    in_place = norm_quant(mode, tokens, width, dtype)
+    out, input, *rest = in_place.args
+    return Call(
+        "sglk::add_rmsnorm_quant_fp8", (out, torch.empty_like(input), input, *rest), in_place.least_bytes
+    )
 
 
 def _silu_formula(out: Tensor, input: Tensor, *scales: Tensor | None) -> None:
@@ -112,6 +126,12 @@ FAMILY = Family(
             ],
             constants=["norm_two_run_width"],
             counted=[("token", 1, 4096), ("static", 1, 8192), ("group", 128, 5120)],
+        ),
+        Case(
+            add_norm_quant,
+            {"sglk::add_rmsnorm_quant_fp8": _add_norm_formula},
+            small=[*((mode, 5, 512) for mode in _MODES), ("token", 2, 1031, F16)],
+            workloads=[("token", 1, 4096)],
         ),
         Case(
             silu_quant,

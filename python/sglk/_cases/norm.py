@@ -53,6 +53,18 @@ def norm(op: str, tokens: int, width: int, dtype: torch.dtype = BF16, row_stride
     return Call(op, (other, input, weight, EPS, False), 2 * size(input) + size(weight))
 
 
+def _sum_formula(
+    out: Tensor, total: Tensor, input: Tensor, residual: Tensor, weight: Tensor, eps: float, is_gemma: bool
+) -> None:
+    out.copy_(normalized(add_to_residual(input, total.copy_(residual)), weight, eps, is_gemma))
+
+
+def add_norm(tokens: int, width: int, dtype: torch.dtype = BF16, is_gemma: bool = False) -> Call:
+    rows = [torch.randn(tokens, width, dtype=dtype) for _ in range(4)]
+    weight = random_weight(width, dtype)
+    return Call("sglk::add_rmsnorm", (*rows, weight, EPS, is_gemma), size(*rows, weight))
+
+
 FAMILY = Family(
     "Norms",
     [
@@ -83,7 +95,13 @@ FAMILY = Family(
             ],
             constants=["norm_two_run_width"],
             counted=[("fused_add_rmsnorm", 1, 4096), ("rmsnorm", 16, 1536), ("fused_add_rmsnorm", 128, 7168)],
-        )
+        ),
+        Case(
+            add_norm,
+            {"sglk::add_rmsnorm": _sum_formula},
+            small=[(5, 512), (2, 2560, F16, True), (3, 77, F32)],
+            workloads=[(1, 4096), (8192, 4096)],
+        ),
     ],
     kernels={"rms_norm.*.aligned.*": Code.STREAMING, "rms_norm.*": Code.DPP_ONLY},
 )

@@ -43,6 +43,20 @@ def rope(
     return Call("rotary_embedding", args, 2 * size(query, key) + tokens * head * 2)
 
 
+def _copy_formula(
+    query_out: Tensor, key_out: Tensor, positions: Tensor, query: Tensor, key: Tensor, table: Tensor
+) -> None:
+    for out, heads in (query_out, query), (key_out, key):
+        out.copy_(rotated(positions, heads, table, False))
+
+
+def rope_copy(tokens: int, q_heads: int, k_heads: int, head: int, dtype: torch.dtype = BF16) -> Call:
+    table, positions = table_and_positions(tokens, head)
+    inputs = [torch.randn(tokens, heads, head, dtype=dtype) for heads in (q_heads, k_heads)]
+    args = (*map(torch.empty_like, inputs), positions, *inputs, table)
+    return Call("sglk::rotate_interleaved", args, 2 * size(*inputs) + tokens * head * 4)
+
+
 def _position_formula(positions: Tensor, lengths: Tensor) -> None:
     positions.copy_((lengths - 1).clamp(min=0))
 
@@ -74,11 +88,22 @@ FAMILY = Family(
             counted=[(1, 32, 8, 128, True), (256, 32, 8, 128, True), (64, 128, 1, 64, False)],
         ),
         Case(
+            rope_copy,
+            {"sglk::rotate_interleaved": _copy_formula},
+            small=[(5, 4, 1, 64), (3, 2, 3, 24, F16)],
+            workloads=[(32, 128, 1, 64), (8192, 16, 1, 64)],
+        ),
+        Case(
             last_positions,
             {"sglk::clamp_position": _position_formula},
             small=[(9, I64), (200, I32)],
             workloads=[(32,)],
         ),
     ],
-    kernels={"clamp_position.*": Code.DPP_ONLY, "rope.*.aligned": Code.STREAMING, "rope.*": Code.DPP_ONLY},
+    kernels={
+        "clamp_position.*": Code.DPP_ONLY,
+        "rope_copy": Code.STREAMING,
+        "rope.*.aligned": Code.STREAMING,
+        "rope.*": Code.DPP_ONLY,
+    },
 )
