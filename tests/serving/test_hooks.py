@@ -6,14 +6,14 @@ This poses as a Radeon for the rest of the process, so it shares that only with 
 import contextlib
 import copy
 import functools
-import sys
-import tempfile
 import types
 from unittest import mock
 
 import pytest
 import torch
 
+from serving.children import pose
+from serving.scenarios import load
 from sglk._cases import speculative
 from sglk_sglang import _install
 from sglk_sglang._server import server, sglang
@@ -26,14 +26,8 @@ pytestmark = [pytest.mark.simulator, pytest.mark.usefixtures("runner", "device")
 @pytest.fixture(scope="module")
 def runner():
     """SGLang's layers need its parallel state and its arguments, which loading a model sets up."""
-    from tools.sglang_harness import decode, on_simulator
-
-    on_simulator.install()
-    with (
-        tempfile.TemporaryDirectory() as folder,
-        mock.patch.object(sys, "argv", ["", "llama-fp8", "--dtype", "bfloat16"]),
-    ):
-        return decode.load(*decode.parse_arguments(), folder).torch_runner
+    pose()
+    return load("llama-fp8", dtype="bfloat16").torch_runner
 
 
 def tensors_in(value):

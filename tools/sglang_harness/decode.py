@@ -7,22 +7,16 @@ AMD one as it is, or an NVIDIA one posing as a Radeon. Options that are not list
 import argparse
 import contextlib
 import importlib
-import importlib.util
 import json
-import os
 import re
 import sys
-import tempfile
 import types
-from pathlib import Path
 from typing import Any
 from unittest import mock
 
 import torch
-from tools.sglang_harness.models import MODEL_FILES, MODELS, Config, config_of, randomise
-
-SIMULATED = "SGLK_SIMULATE" in os.environ
-MAX_NEW_TOKENS = 128
+from tools.sglang_harness.loading import MAX_NEW_TOKENS, SIMULATED, Setup, benchmark, load
+from tools.sglang_harness.models import MODELS
 
 
 def parse_arguments() -> tuple[argparse.Namespace, list[str]]:
@@ -41,68 +35,14 @@ def parse_arguments() -> tuple[argparse.Namespace, list[str]]:
     options, rest = parser.parse_known_args()
     options.batch = options.batch or ([2] if options.tiny else [1, 32])
     options.context = options.context or (8 if options.tiny else 480)
-    options.dtype = options.dtype or (
-        "float16" if options.tiny and options.model != "deepseek-v3" else "bfloat16"
-    )
     return options, rest
-
-
-def import_only(config: Config) -> None:
-    """Importing all of SGLang's models would take longer than the run."""
-    models = Path(importlib.util.find_spec("sglang").origin).parent / "srt/models"
-    others = {path.stem for path in models.iterdir()} - {
-        MODEL_FILES.get(config["model_type"], config["model_type"])
-    }
-    os.environ["SGLANG_DISABLED_MODEL_ARCHS"] = ",".join(others)
-
-
-def apply_hooks(options: argparse.Namespace) -> None:
-    from sglang.srt import plugins
-
-    if not options.no_plugins:
-        plugins.load_plugins()
-    plugins.HookRegistry.apply_hooks()
-
-
-def server_flags(options: argparse.Namespace) -> list[str]:
-    largest = max(options.batch)
-    flags = "--load-format dummy --attention-backend triton --cuda-graph-backend-prefill disabled"
-    flags += f" --log-level warning --max-running-requests {largest} --mem-fraction-static 0.9"
-    flags += f" --max-total-tokens {largest * (options.context + MAX_NEW_TOKENS)}"
-    flags += " --quantization fp8" if options.model.endswith("fp8") else ""
-    sizes = " ".join(map(str, options.batch))
-    flags += " --cuda-graph-backend-decode disabled" if SIMULATED else f" --cuda-graph-bs-decode {sizes}"
-    return flags.split()
-
-
-def load(options: argparse.Namespace, rest: list[str], folder: str) -> Any:
-    """SGLang's driver of one model runner."""
-    config = config_of(options.model, options.tiny)
-    Path(folder, "config.json").write_text(json.dumps(config | {"torch_dtype": options.dtype}))
-    import_only(config)
-    apply_hooks(options)
-
-    from sglang.benchmark import model_batch
-    from sglang.srt.model_loader import loader
-
-    model_batch.get_tokenizer = lambda *_, **__: None
-    loader.initialize_dummy_weights = lambda model: randomise(model, "cpu" if options.tiny else "cuda")
-    parser = argparse.ArgumentParser()
-    model_batch.ServerArgs.add_cli_args(parser)
-    parsed = parser.parse_args(["--model-path", folder, *server_flags(options), *rest])
-    server_args = model_batch.ServerArgs.from_cli_args(parsed)
-    server_args.resolve_once()
-    model_batch._set_envs_and_config(server_args)
-    return model_batch._load_rank_model(server_args, types.SimpleNamespace(nccl_port=0), 0, 0, False)[0]
 
 
 def run(
     driver: Any, machine: types.ModuleType, size: int, context: int
 ) -> tuple[dict[str, Any], torch.Tensor]:
     """The report and logits of one batch. Inputs are fixed, so a different sample changes no later step."""
-    from sglang.benchmark import model_batch
-
-    runner, logits = driver.torch_runner, []
+    model_batch, runner, logits = benchmark(), driver.torch_runner, []
     torch.manual_seed(0)
     text = torch.randint(runner.model_config.vocab_size, (context + MAX_NEW_TOKENS, size))
     requests = model_batch.prepare_synthetic_inputs_for_latency_test(size, context, text[:context].T.tolist())
@@ -128,10 +68,19 @@ def run(
 def main() -> None:
     options, rest = parse_arguments()
     machine = importlib.import_module(f"{__package__}.{'on_simulator' if SIMULATED else 'on_gpu'}")
+    setup = Setup(
+        options.model,
+        rest,
+        options.tiny,
+        options.dtype,
+        options.batch,
+        options.context,
+        not options.no_plugins,
+    )
     reports, logits = {}, {}
-    with tempfile.TemporaryDirectory() as folder, contextlib.redirect_stdout(sys.stderr):
+    with contextlib.redirect_stdout(sys.stderr):
         machine.install()
-        driver = load(options, rest, folder)
+        driver = load(setup)
         for size in options.batch:
             reports[size], logits[size] = run(driver, machine, size, options.context)
             if not logits[size].isfinite().all():
@@ -141,8 +90,7 @@ def main() -> None:
                 reports[size]["logit_error"] = difference.abs().max().item()
     if options.save:
         torch.save(logits, options.save)
-    hooks = sorted(sys.modules["sglang.srt.plugins"].HookRegistry._patched)
-    report = {"model": options.model, "dtype": options.dtype, "hooks": hooks, "batches": reports}
+    report = {"model": options.model, "dtype": setup.dtype, "batches": reports}
     # Each innermost list or object on one line.
     print(
         re.sub(

@@ -127,12 +127,15 @@ def config_of(model: str, tiny: bool) -> Config:
     return {name: _TINY.get(name, value) if tiny else value for name, value in MODELS[model].items()}
 
 
-def randomise(model: torch.nn.Module, device: str) -> None:
+def randomize(model: torch.nn.Module, device: str) -> None:
     """Makes each layer matter and the logits peaked. SGLang's dummy weights give flat logits."""
     generator = torch.Generator(device).manual_seed(0)
     for name, weight in model.named_parameters():
-        if weight.ndim > 0:
+        if name.endswith(("weight_scale", "weight_scale_inv", "input_scale")):
+            weight.data.fill_(0.03 if "input" in name else 0.06)
+        elif weight.ndim > 0:
             # In float32, because 16-bit draws differ between PyTorch releases.
             noise = torch.randn(weight.shape, generator=generator, device=device, dtype=torch.float32)
             scale = 1 if "embed" in name else (3 if "lm_head" in name else 1) / weight.shape[-1] ** 0.5
+            scale = 1 if weight.element_size() == 1 else scale  # FP8 codes
             weight.data.copy_(1 + noise / 4 if weight.ndim == 1 else noise.mul_(scale))

@@ -79,8 +79,6 @@ def pose(hardware: object) -> None:
     )
     dist.new_group = lambda ranks=None, *_, **__: new_group(ranks, backend="gloo")
 
-    import sglang.srt.utils.device
+    from sglang.srt.utils import get_amdgpu_memory_capacity as runs_rocminfo
 
-    sglang.srt.utils.device.get_amdgpu_memory_capacity = lambda: (
-        properties.total_memory >> 20
-    )  # it runs rocminfo
+    sys.modules[runs_rocminfo.__module__].get_amdgpu_memory_capacity = lambda: properties.total_memory >> 20

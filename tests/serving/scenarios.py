@@ -1,0 +1,80 @@
+"""What SGLang does with a tiny model. These run in a child."""
+
+import types
+from typing import NamedTuple
+
+import torch
+from tools.sglang_harness import decode, loading
+
+from serving.children import in_child
+
+# Triton's interpreter is ten times slower.
+NATIVE = "--attention-backend torch_native"
+
+OFF = {"SGLK_SGLANG": "off"}
+
+
+def fp8(scheme="dynamic", **more):
+    return {"quantization_config": {"quant_method": "fp8", "activation_scheme": scheme, **more}}
+
+
+def load(model, flags=NATIVE, **setup):
+    return loading.load(loading.Setup(model, ["--log-level", "info", *flags.split()], **setup))
+
+
+class Decoded(NamedTuple):
+    logits: object
+    report: dict
+
+    @property
+    def launches(self):
+        return self.report["launches_per_layer"]
+
+
+def steps(driver):
+    from tools.sglang_harness import on_simulator
+
+    report, logits = decode.run(driver, on_simulator, 2, 4)
+    return Decoded(logits.numpy(), report)
+
+
+def decoded(model, flags=NATIVE, before=lambda: None, **setup):
+    before()
+    return steps(load(model, flags, **setup))
+
+
+def both_ways(scenario, *arguments, **keywords):
+    """With the plugin, and with it off."""
+    return [in_child(scenario, *arguments, variables=variables, **keywords) for variables in ({}, OFF)]
+
+
+def relative_error(got, want):
+    got, want = torch.as_tensor(got).float(), torch.as_tensor(want).float()
+    return ((got - want).norm() / want.norm()).item()
+
+
+def logit_error(ours, theirs):
+    return relative_error(ours.result.logits, theirs.result.logits)
+
+
+def sampling_info(rows, top_k=1 << 30, top_p=1.0, min_p=0.0, temperature=1.7, **others):
+    from sglang.srt.sampling.sampling_batch_info import SamplingBatchInfo, SamplingFacts
+
+    return SamplingBatchInfo(
+        vocab_size=0,
+        facts=SamplingFacts.from_top_ks(top_k, top_k, need_top_p=top_p < 1, need_min_p=min_p > 0),
+        temperatures=torch.full((rows, 1), temperature),
+        top_ks=torch.full((rows,), top_k, dtype=torch.int32),
+        top_ps=torch.full((rows,), top_p),
+        min_ps=torch.full((rows,), min_p),
+        **others,
+    )
+
+
+def sample(sampler, logits, info, with_logprobs=False):
+    rows, output = (
+        len(logits),
+        types.SimpleNamespace(next_token_logits=logits.clone(), next_token_logprobs=None),
+    )
+    tokens = sampler(output, info, with_logprobs, [0] * rows, [None] * rows, torch.arange(rows))
+    return tokens, output.next_token_logprobs
