@@ -216,6 +216,14 @@ def set_kv_buffer(
     return DONE
 
 
+def _can_store_for(attention: Any, pool: Any, dtype: torch.dtype) -> bool:
+    """The backend owns the cache's encoding, and only some undo a scale."""
+    if pool.dtype != server.fp8 or attention.k_scale is None:
+        return pool.dtype in (dtype, server.fp8)
+    backend = sglang("srt.model_executor.forward_context.get_attn_backend")()
+    return type(backend).__name__ in ("TritonAttnBackend", "AiterAttnBackend")
+
+
 def _attend(layer: Any, q: Tensor, k: Tensor, v: Tensor, forward_batch: Any) -> Any:
     return layer.o_proj(layer.attn(q, k, v, forward_batch, save_kv_cache=False))[0]
 
@@ -244,6 +252,7 @@ def _hook_attention(model: str, has_norms: bool, *helpers: str, **options: bool)
             and _is_plain_pool(fused_store.get_token_to_kv_pool())
             and fused_store.enable_fused_set_kv_buffer(forward_batch)
             and not fused_store.is_cp_active(forward_batch)
+            and _can_store_for(attention, fused_store.get_token_to_kv_pool(), layer.qkv_proj.params_dtype)
         ):
             return None
         norm = _norm_step(layer.q_norm, layer.k_norm) if has_norms else {}
