@@ -2,7 +2,6 @@
 
 import functools
 import logging
-import os
 import pkgutil
 from dataclasses import dataclass, field
 from typing import Any
@@ -21,8 +20,7 @@ def sglang(path: str) -> Any:
 
 
 def is_switched_on(variable: str) -> bool:
-    """As SGLang reads its flags."""
-    return os.environ.get(variable, "").lower() in ("1", "true", "yes", "y")
+    return bool(getattr(sglang("srt.environ.envs"), variable).get())
 
 
 @dataclass
