@@ -113,7 +113,6 @@ def test_norms(kind):
     if kind != "Gemma3RMSNorm":
         assert_served(layer, x, randn(3, 256), randn(3, 256), also={"eager": 1})
     assert_passed_on(norm_layer(kind, dtype=torch.float32), randn(2, 3, 256))
-    assert_passed_on(lambda x: layer(x, x), randn(2, 3, 256))
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,4 @@
-"""RMS norms. With a residual they work in place, as SGLang's own do on CUDA."""
+"""RMS norms."""
 
 from typing import Any
 
@@ -56,10 +56,9 @@ def _normalize(
     if quantized := fp8_input.normalized_for(consumer, x, residual, weight, eps):
         return quantized if residual is None else (quantized, residual)
     if residual is not None:
-        (ops.gemma_fused_add_rmsnorm if is_gemma else ops.fused_add_rmsnorm).default(
-            x, residual, weight, eps, False
-        )
-        return x, residual
+        out, total = (torch.empty_like(x, memory_format=torch.contiguous_format) for _ in range(2))
+        torch.ops.sglk.add_rmsnorm.default(out, total, x, residual, weight, eps, is_gemma)
+        return out, total
     out = torch.empty_like(x, memory_format=torch.contiguous_format)
     (ops.gemma_rmsnorm if is_gemma else ops.rmsnorm).default(
         out, x if x.dim() < 4 else x.contiguous(), weight, eps, False
