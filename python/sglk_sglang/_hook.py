@@ -30,7 +30,7 @@ class Hook:
     """`function` has the signature of the target, a path under `sglang`. It returns one of:
 
     - the result;
-    - None, to have SGLang's own code run. So does any exception, such as an operator's refusal, and so it
+    - None, to have SGLang's own code run. So does an operator's refusal, and so it
       must change nothing before its last call;
     - a `partial` that gives the result, for steps that must not run twice.
 
@@ -79,7 +79,11 @@ class Hook:
                 return original(*args, **kwargs)
         try:
             result = self.function(*args, **kwargs) if self.is_exact or not server.promises_bits() else None
-        except Exception as error:
+        except RuntimeError as error:
+            from sglk._core.loader import runtime
+
+            if not runtime.is_refusal(str(error)):
+                raise
             result = None
             if self.target not in _reported:
                 _reported.add(self.target)

@@ -1,13 +1,11 @@
 """The plugin's own machinery, which needs no SGLang. tests/serving runs the hooks under it."""
 
-import logging
 import subprocess
 import sys
 import types
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from datetime import timedelta
-from functools import partial
 from unittest import mock
 
 import pytest
@@ -93,14 +91,12 @@ def test_a_hook_fits_only_the_target_that_it_knows(hook, monkeypatch):
     assert relying.mismatch() == "layer.theirs has changed"
 
 
-def test_whatever_goes_wrong_in_a_hook_leaves_the_call_to_sglang(hook, caplog):
-    caplog.set_level(logging.INFO)
+def test_only_a_refusal_leaves_the_call_to_sglang(hook):
     assert [hook.around(theirs, x) for x in ("ours", None, _hook.DONE)] == ["ours", "theirs", None]
-    failing = replace(hook, function=lambda x: x.missing)
-    assert [failing.around(theirs, 1), failing.around(theirs, 1, scale=2)] == ["theirs"] * 2
-    assert len(caplog.records) == 1
-    with pytest.raises(ZeroDivisionError):  # but not once SGLang's own steps have begun
-        hook.around(theirs, partial(divmod, 1, 0))
+    refused = replace(hook, function=lambda x: torch.ops.sglk.clamp_position(x, x))
+    assert refused.around(theirs, torch.zeros(1)) == "theirs"
+    with pytest.raises(AttributeError):
+        replace(hook, function=lambda x: x.missing).around(theirs, 1)
 
 
 def test_no_proof_runs_in_a_capture_or_on_one_of_several_ranks(monkeypatch):
