@@ -1,15 +1,15 @@
-"""A plugin that makes an unmodified SGLang run its small kernels on sglk. See docs/sglang.md."""
+"""A plugin that makes an unmodified SGLang run on sglk's kernels. See docs/sglang.md."""
 
 import os
 
 
 def register() -> None:
-    """SGLang calls this in each of its processes."""
+    """SGLang calls this in each of its processes. Those that load no model import nothing more."""
     import torch
 
     from sglk_sglang._settings import VARIABLE, parse_settings
 
     if torch.version.hip and (settings := parse_settings(os.environ.get(VARIABLE, ""))).families:
-        from sglk_sglang._install import install
+        from sglk_sglang._entry import enter
 
-        install(settings)
+        enter(settings)

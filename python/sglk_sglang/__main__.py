@@ -1,11 +1,11 @@
-"""For `sglk info`: prints as JSON why each hook does not fit the installed SGLang, or null if it does."""
+"""For `sglk info`: prints as JSON why each hook cannot serve the installed SGLang, or null if it can."""
 
 import contextlib
 import json
 import os
 import sys
 
-from sglk_sglang._install import survey
+from sglk_sglang._obstacles import misfit, unwanted
 from sglk_sglang._settings import VARIABLE, parse_settings
 from sglk_sglang.hooks import HOOKS
 
@@ -16,11 +16,7 @@ def main() -> None:
     except ValueError as error:
         sys.exit(str(error))
     with contextlib.redirect_stdout(sys.stderr):
-        survey(settings)
-        causes = {
-            hook.name: hook.mismatch() if hook.is_wanted() else f"{VARIABLE} leaves it to SGLang or AITER"
-            for hook in HOOKS
-        }
+        causes = {hook.title: unwanted(hook, settings) or misfit(hook) for hook in HOOKS}
     print(json.dumps(causes))
 
 

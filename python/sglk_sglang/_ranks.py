@@ -4,21 +4,53 @@ They agree through the rendezvous store. A collective would hang on a rank that 
 later.
 """
 
+import collections
 import json
+from collections.abc import Mapping, Sequence
 from datetime import timedelta
 from typing import Any
 
+import torch.distributed as dist
+
 TIMEOUT = timedelta(seconds=120)  # ranks may be compiling
 
+Failures = Mapping[str, str]  # reasons, by the hook's title
 
-def agree(store: Any, rank: int, ranks: int, passed: set[str], timeout: timedelta = TIMEOUT) -> set[str]:
-    """The proofs that passed everywhere, or none if a rank stays silent. Every rank gets the same answer."""
-    keys = [f"sglk/proofs/{each}" for each in range(ranks)]
-    store.set(keys[rank], json.dumps(sorted(passed)))
+_rounds: collections.Counter[str] = collections.Counter()
+
+
+def failures_of_all_ranks(runner: Any, own: Failures, titles: Sequence[str]) -> Failures:
+    if not dist.is_initialized() or dist.get_world_size() == 1:
+        return own
+    # Not every stage of a pipeline has a draft model.
+    ranks = runner.tp_group.ranks if runner.is_draft_worker else range(dist.get_world_size())
+    group = f"sglk/{ranks[0]}-{ranks[-1]}"
+    _rounds[group] += 1
+    store = dist.distributed_c10d.PrefixStore(
+        f"{group}/{_rounds[group]}", dist.distributed_c10d._get_default_store()
+    )
+    return agree(store, dist.get_rank(), ranks, own, titles)
+
+
+def agree(
+    store: Any,
+    rank: int,
+    ranks: Sequence[int],
+    own: Failures,
+    titles: Sequence[str],
+    timeout: timedelta = TIMEOUT,
+) -> Failures:
+    """Every rank gets the same answer. If one stays silent, all hooks have failed."""
+    store.set(str(rank), json.dumps({title: f"on rank {rank}, {reason}" for title, reason in own.items()}))
     try:
-        store.wait(keys, timeout)
-        common = passed.intersection(*(json.loads(store.get(key)) for key in keys))
+        store.wait([str(each) for each in ranks], timeout)
+        found = {
+            title: reason for each in ranks for title, reason in json.loads(store.get(str(each))).items()
+        }
     except RuntimeError:
-        common = set()
+        found = dict.fromkeys(titles, f"a rank was silent for {timeout.seconds} s")
     # One rank may have given up just before the last came. The first decision stands for all.
-    return set(json.loads(store.compare_set("sglk/proofs/decision", "", json.dumps(sorted(common)))))
+    decision: Failures = json.loads(store.compare_set("decision", "", json.dumps(found)))
+    if late := sorted(own.keys() - decision.keys()):  # only a rank that joins a running server can find this
+        raise RuntimeError(f"the other ranks use sglk for {late[0]}, but on this one {own[late[0]]}")
+    return decision

@@ -13,7 +13,7 @@ import tempfile
 import traceback
 from typing import Any, NamedTuple
 
-TIMEOUT = 600
+TIMEOUT = 300
 
 
 class Outcome(NamedTuple):

@@ -1,5 +1,6 @@
 """What SGLang does with a tiny model. These run in a child."""
 
+import re
 import types
 from typing import NamedTuple
 
@@ -9,7 +10,7 @@ from tools.sglang_harness import decode, loading
 from serving.children import in_child
 
 # Triton's interpreter is ten times slower.
-NATIVE = "--attention-backend torch_native"
+NATIVE, TRITON = "--attention-backend torch_native", "--attention-backend triton"
 
 OFF = {"SGLK_SGLANG": "off"}
 
@@ -36,6 +37,12 @@ def steps(driver):
 
     report, logits = decode.run(driver, on_simulator, 2, 4)
     return Decoded(logits.numpy(), report)
+
+
+def start(model, flags=NATIVE, before=lambda: None, **setup):
+    """For its log alone."""
+    before()
+    load(model, flags, **setup)
 
 
 def decoded(model, flags=NATIVE, before=lambda: None, **setup):
@@ -78,3 +85,13 @@ def sample(sampler, logits, info, with_logprobs=False):
     )
     tokens = sampler(output, info, with_logprobs, [0] * rows, [None] * rows, torch.arange(rows))
     return tokens, output.next_token_logprobs
+
+
+def table_in(log):
+    """The plugin's table: each row's outcome, by its title."""
+    (table,) = re.findall(r"sglk in \w+:\n((?:  .*\n)+)", log)
+    return dict(re.split(r"  +", line.strip(), maxsplit=1) for line in table.splitlines())
+
+
+def left_to_sglang(log):
+    return {title: outcome for title, outcome in table_in(log).items() if outcome != "sglk"}

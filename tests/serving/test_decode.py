@@ -1,53 +1,42 @@
 """SGLang's unmodified model runner, on the simulator. Needs the environment of tools/sglang_harness."""
 
-import functools
-import json
 import os
 import subprocess
 import sys
 from importlib import metadata
-from pathlib import Path
 
+import numpy
 import pytest
 from packaging.requirements import Requirement
-from tools.kernel import with_includes_inlined
 
 import sglk
-from sglk._core.loader import runtime
+from serving.children import in_child
+from serving.scenarios import (
+    NATIVE,
+    TRITON,
+    both_ways,
+    decoded,
+    fp8,
+    left_to_sglang,
+    logit_error,
+    start,
+    table_in,
+)
 
 pytestmark = pytest.mark.simulator
 
-MOST_CALLS = {"llama": 5, "qwen3": 5, "qwen3-moe": 8, "llama-fp8": 9}
+CALLS_IN_A_LAYER = {
+    "llama": 4,
+    "qwen3": 4,
+    "qwen3-moe": 7,
+    "llama-fp8": 8,
+    "deepseek-v3": 10,
+    "gemma2": 7,
+    "gemma3": 8,
+}
 
-# FP8 magnifies any change of rounding. DeepSeek runs in bfloat16, and Gemma's logits reach hundreds.
-ALLOWED_ERRORS = {"llama-fp8": 1.0, "deepseek-v3": 0.2, "gemma2": 0.5, "gemma3": 0.5}
-
-
-def decode(*arguments, **variables):
-    """The report of its one batch, and the log."""
-    done = subprocess.run(
-        [sys.executable, "-m", "tools.sglang_harness.decode", *map(str, arguments)],
-        cwd=Path(__file__).parents[2],
-        env=os.environ | {"SGLK_LOG": "1"} | {name: str(value) for name, value in variables.items()},
-        capture_output=True,
-        text=True,
-        timeout=900,
-    )
-    assert done.returncode == 0, done.stderr[-3000:]
-    (report,) = json.loads(done.stdout)["batches"].values()
-    return report, done.stderr
-
-
-@pytest.fixture(scope="module")
-def plain(tmp_path_factory):
-    """A model's report, log, file of logits and cache, from one run without plugins."""
-
-    @functools.cache
-    def run(model):
-        logits, cache = (tmp_path_factory.mktemp(model) / name for name in ("logits.pt", "cache"))
-        return *decode(model, "--no-plugins", "--save", logits, SGLK_CACHE_DIR=cache), logits, cache
-
-    return run
+# In the logits' norm. FP8 magnifies any change of rounding, and DeepSeek runs in bfloat16.
+ALLOWED_ERRORS = {"llama-fp8": 0.06, "deepseek-v3": 0.01}
 
 
 def test_our_version_satisfies_sglangs_pin():
@@ -55,79 +44,110 @@ def test_our_version_satisfies_sglangs_pin():
     assert pins and all(sglk.__version__ in pin.specifier for pin in pins)
 
 
-def test_a_model_decodes_from_an_empty_cache_and_the_same_with_the_plugin_off(model, plain, tmp_path):
-    first, log, _, cache = plain(model)
-    assert "sglk: compiled" in log
-    assert first["launches_per_layer"]["sglk"] > 0
+def test_the_plugin_serves_a_whole_layer_and_the_sampler(model):
+    ours, theirs = both_ways(decoded, model, TRITON)
+    assert "sglk in" not in theirs.log
+    assert "sglk leaves" not in ours.log and "sglk passes" not in ours.log
+    assert logit_error(ours, theirs) <= ALLOWED_ERRORS.get(model, 0.002)
+    assert ours.result.report["launches_in_sampling"] == {"eager": 1, "sglk": 1}
+    assert ours.result.launches["sglk"] == CALLS_IN_A_LAYER[model]
+    assert not ours.result.report["built_with_hipcc"]
+    if model not in ("deepseek-v3", "gemma3"):
+        assert ours.result.launches.keys() == {"sglk", "matmul", "triton"}
 
-    second, log = decode(model, SGLK_CACHE_DIR=cache, SGLK_NO_COMPILE=1, SGLK_SGLANG=" OFF")
-    assert "sglk: loaded" in log
-    assert second == first
 
-
-def test_the_plugin_serves_a_whole_layer_and_the_sampler(model, plain):
-    before, _, logits, _ = plain(model)
-    report, log = decode(model, "--against", logits, "--log-level", "info")
-    assert log.count("sglk serves") == 1 and "sglk:" not in log.replace("sglk: compiled", "").replace(
-        "sglk: loaded", ""
+def test_without_the_plugin_a_model_decodes_the_same_from_an_empty_cache_and_a_filled_one(tmp_path):
+    first, second = (
+        in_child(
+            decoded,
+            "llama",
+            loads_plugins=False,
+            variables={"SGLK_CACHE_DIR": tmp_path, "SGLK_LOG": 1} | more,
+        )
+        for more in ({}, {"SGLK_NO_COMPILE": 1})
     )
-    assert report["logit_error"] <= ALLOWED_ERRORS.get(model, 0.02)
-    assert report["launches_in_sampling"] == {"eager": 1, "sglk": 1}
-    launches = report["launches_per_layer"]
-    if model == "gemma2":  # its norms are one Triton kernel each already
-        assert launches == {"sglk": 7, "matmul": 4, "triton": 2}
-    else:
-        assert sum(launches.values()) < sum(before["launches_per_layer"].values()) / 2
-    if model in MOST_CALLS:
-        assert before["built_with_hipcc"] and not report["built_with_hipcc"]
-        assert launches.keys() == {"sglk", "matmul", "triton"} and launches["sglk"] <= MOST_CALLS[model]
+    assert "sglk: compiled" in first.log and "sglk: loaded" in second.log
+    assert numpy.array_equal(first.result.logits, second.result.logits)
 
 
-def crc64(data):
-    crc = (1 << 64) - 1
-    for byte in data:
-        crc ^= byte
-        for _ in range(8):
-            crc = crc >> 1 ^ 0xC96C5795D7870F42 * (crc & 1)
-    return crc ^ (1 << 64) - 1
+def mend_the_reference():
+    """Triton's interpreter rounds to FP8 wrongly, and SGLang fails on scales for each token if it pads."""
+    from sglang.srt.layers.quantization import fp8_utils
+
+    fp8_utils.get_bool_env_var = lambda name, *_: name == "SGLANG_ENABLE_TORCH_COMPILE"
+    fp8_utils.static_quant_fp8 = lambda x, scale, **_: fp8_utils.scaled_fp8_quant(x, scale)
 
 
-def spoilt_cache(folder):
-    """Holds one entry, with the right key and checksum, and the code of a norm that is 2% too large."""
-    (variant,) = (
-        each for each in runtime.catalogue("gfx1201") if each.name == "rms_norm.f16.runs1.aligned.narrow"
+CHANNELS = {
+    "quant_method": "compressed-tensors",
+    "format": "float-quantized",
+    "ignore": ["lm_head"],
+    "config_groups": {
+        "all": {
+            "targets": ["Linear"],
+            "weights": {
+                "num_bits": 8,
+                "type": "float",
+                "strategy": "channel",
+                "symmetric": True,
+                "dynamic": False,
+            },
+            "input_activations": {
+                "num_bits": 8,
+                "type": "float",
+                "strategy": "token",
+                "symmetric": True,
+                "dynamic": True,
+            },
+        }
+    },
+}
+
+
+@pytest.mark.parametrize(
+    "name, config",
+    [
+        ("llama", fp8("static")),
+        ("qwen3", fp8(weight_block_size=[128, 128])),
+        ("llama", {"quantization_config": CHANNELS}),
+    ],
+    ids=["static", "blocks", "channels"],
+)
+def test_norms_and_activations_quantize_for_an_fp8_layer(name, config):
+    ours, theirs = both_ways(decoded, name, config=config, dtype="bfloat16", before=mend_the_reference)
+    assert not left_to_sglang(ours.log) and "norm to FP8" in table_in(ours.log)
+    assert ours.result.launches["sglk"] == 5
+    assert logit_error(ours, theirs) < 0.08
+
+
+def table(model, flags=NATIVE, variables=None, **setup):
+    return table_in(in_child(start, model, flags, variables=variables, **setup).log)
+
+
+def test_an_adapter_gets_its_input_unquantized():
+    flags = (
+        f"{NATIVE} --enable-lora --max-lora-rank 8 --lora-target-modules gate_up_proj --lora-backend triton"
     )
-    runtime.prewarm(variant.name, "gfx1201", folder)
-    source = with_includes_inlined(variant.source, "entry", "nvidia", set())
-    code = runtime.compile_probe(
-        source.replace("input.sum * factor", "input.sum * 1.02F * factor"), runtime.describe_target("gfx1201")
-    )
-    (entry,) = folder.glob("*.sglk")
-    old = entry.read_bytes()
-    new = old[:16] + len(code).to_bytes(8, "little") + old[24:][: int.from_bytes(old[12:16], "little")] + code
-    entry.unlink()
-    entry.write_bytes(new + crc64(new).to_bytes(8, "little"))
-    return folder
-
-
-def test_a_spoilt_kernel_fails_its_proof_and_sglang_decodes_without_it(plain, tmp_path):
-    _, _, logits, _ = plain("qwen3-moe")
-    report, log = decode("qwen3-moe", "--against", logits, SGLK_CACHE_DIR=spoilt_cache(tmp_path))
     assert (
-        "the proof of norm.norm in float16 failed, so SGLang's own code stays: Tensor-likes are not close"
-        in log
+        table("llama", flags, config=fp8("static"))["activation to FP8"]
+        == "SGLang: LoRA needs the input as it is"
     )
-    assert report["logit_error"] <= 0.02
-    assert report["launches_per_layer"]["eager"] > 0 and report["launches_in_sampling"]["sglk"] == 1
 
 
-def test_info_shows_sglang_and_what_it_lacks():
-    done = subprocess.run(
-        [sys.executable, "-m", "sglk", "info"],
-        env=os.environ | {"SGLK_SGLANG": "norm"},
-        capture_output=True,
-        text=True,
-    )
-    assert "SGLang     1.0.1 (supported)" in done.stdout
-    assert "4 hooks apply: RMSNorm.forward_aiter, RMSNorm.forward_hip" in done.stdout
-    assert "- SGLang imports aiter even with SGLANG_USE_AITER=0" in done.stdout
+def test_deterministic_mode_keeps_sglangs_bits():
+    outcomes = table("llama", f"{TRITON} --enable-deterministic-inference")
+    assert outcomes.pop("positions in decode") == "sglk"
+    assert set(outcomes.values()) == {"SGLang: deterministic mode is on"}
+
+
+def test_the_table_and_info_agree():
+    outcomes = table("llama", variables={"SGLK_SGLANG": "norm"})
+    assert outcomes["RMS norm"] == "sglk"
+    assert outcomes["KV store"] == "SGLang: SGLK_SGLANG does not list fused"
+    assert not any("Qwen" in title or "gate" in title for title in outcomes)
+
+    command, variables = [sys.executable, "-m", "sglk", "info"], os.environ | {"SGLK_SGLANG": "norm"}
+    info = " ".join(subprocess.run(command, env=variables, capture_output=True, text=True).stdout.split())
+    assert "SGLang 1.0.1 (supported)" in info
+    assert "3 hooks apply: RMS norm, Gemma's norm, Gemma 3's norm" in info
+    assert "out, as SGLK_SGLANG does not list fused: norm to FP8" in info

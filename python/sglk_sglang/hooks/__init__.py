@@ -1,9 +1,33 @@
-"""The hooks, one module for each part of a model. None imports SGLang until it is called."""
+"""The hooks, one module for each part of a model. Importing them imports nothing of SGLang."""
 
-from sglk_sglang.hooks import attention, fp8_input, moe, norm, positions, quant, sampling, speculative
+from sglk_sglang._hook import Hook
+from sglk_sglang.hooks import (
+    attention_layer,
+    fp8_input,
+    heads,
+    kv_store,
+    moe,
+    norm,
+    positions,
+    quant,
+    sampling,
+    speculative,
+)
 
-HOOKS = [
+# Of two hooks on one target, the later gets each call first.
+HOOKS: list[type[Hook]] = [
     hook
-    for module in (norm, quant, fp8_input, attention, positions, moe, sampling, speculative)
+    for module in (
+        norm,
+        fp8_input,
+        quant,
+        attention_layer,
+        heads,
+        kv_store,
+        positions,
+        moe,
+        sampling,
+        speculative,
+    )
     for hook in module.HOOKS
 ]

@@ -1,75 +1,35 @@
 """A norm or an activation that writes FP8 for the linear layer after it, which takes that as a tuple."""
 
-import contextlib
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from sglk._fp8 import GROUP
-from sglk_sglang._hook import Function, Hook, changed_among, hook_into
-from sglk_sglang._proof import HALVES, Proof
-from sglk_sglang._server import server, sglang
-
-HOOKS: list[Hook] = []
-hook = hook_into(HOOKS, "fused")
-
-
-def _in_each_mode(dtype: torch.dtype) -> list[tuple[Any, ...]]:
-    return [(mode, 3, 4096, dtype, server.fp8) for mode in ("token", "group", "static")]
-
-
-NORM_QUANT = Proof("fused.norm_quant", _in_each_mode, ["rms_norm_fp8.{}.*"], HALVES)
-SILU_QUANT = Proof("fused.silu_quant", _in_each_mode, ["quantize_rows.{}.*.silu"], HALVES)
+from sglk._fp8 import FP8_LIMITS, GROUP
+from sglk_sglang._agreement import expect_agreement
+from sglk_sglang._digests import expect_unchanged
+from sglk_sglang._hook import HALVES, Hook
+from sglk_sglang._model import Model
+from sglk_sglang._refusal import Refusal, attempt, expect
+from sglk_sglang._sglang import is_a, sglang
+from sglk_sglang._trial import Comparison, Sides, Trial
+from sglk_sglang.hooks.norm import Norm, empty_like
+from sglk_sglang.hooks.quant import has_fp8_weights
 
 _QUANTIZATION = "srt.layers.quantization"
 _COMPRESSED = f"{_QUANTIZATION}.compressed_tensors.schemes.CompressedTensorsW8A8Fp8"
 _BLOCK_PRODUCT = f"{_QUANTIZATION}.fp8_utils.triton_w8a8_block_fp8_linear"
-_QWEN3_LAYER = "srt.models.qwen3.Qwen3DecoderLayer"
 
 # They decide which scales a layer wants.
-CONSUMERS = (
+_CONSUMERS = (
     f"{_QUANTIZATION}.fp8.Fp8LinearMethod.apply",
     f"{_QUANTIZATION}.fp8_utils.apply_fp8_linear",
     f"{_COMPRESSED}._apply_weights",
     _BLOCK_PRODUCT,
 )
-PRODUCERS = (f"{_QWEN3_LAYER}.forward",)
-
-# While an MLP runs: the layer that reads the output of its activation.
-_consumers: dict[int, Any] = {}
-
-
-def prepare(model: torch.nn.Module) -> None:
-    """Call once the model is loaded. LoRA adapters and gathers between ranks need the input as it is."""
-    has_fp8 = any(weight.dtype == server.fp8 for weight in model.parameters())
-    if (
-        "fused" not in server.settings.families
-        or server.uses_aiter
-        or not has_fp8
-        or changed_among(CONSUMERS)
-    ):
-        return
-    context = sglang("srt.runtime_context")
-    parallel = context.get_parallel()
-    server.passes_fp8_tuples = not (
-        context.get_lora().enable_lora
-        or parallel.attn_tp_size != parallel.tp_size
-        or parallel.enable_attn_tp_input_scattered
-    )
-
-    # Llama and Qwen2 name their norms' consumers themselves.
-    layers: list[Any] = [
-        each
-        for each in model.modules()
-        if f"sglang.{_QWEN3_LAYER}" == f"{type(each).__module__}.{type(each).__name__}"
-    ]
-    if layers and not changed_among(PRODUCERS):
-        for layer in layers:
-            layer.input_layernorm.fuse_input_quant(layer.self_attn.qkv_proj)
-            layer.post_attention_layernorm.fuse_input_quant(layer.mlp.gate_up_proj)
 
 
 def _is_plain_block_product(product: Any) -> bool:
@@ -78,113 +38,172 @@ def _is_plain_block_product(product: Any) -> bool:
     return product is sglang(_BLOCK_PRODUCT)
 
 
-def _mode_of(linear: Any, dtype: torch.dtype) -> str | None:
-    """The scales that the layer would choose. None for a dynamic per-tensor one, or an unknown layer."""
+def _scaling_of(linear: Any, dtype: torch.dtype) -> str:
+    """The scales that the layer would choose for its input."""
     method, scheme = linear.quant_method, getattr(linear, "scheme", None)
-    if type(method) is sglang(f"{_QUANTIZATION}.fp8.Fp8LinearMethod"):
-        if method.use_marlin or method.use_mxfp8 or method.block_fp8_as_mxfp8:
-            return None
-    elif type(scheme) is sglang(_COMPRESSED):
+    if type(scheme) is sglang(_COMPRESSED):
         method = scheme
     else:
-        return None
+        is_plain = type(method) is sglang(f"{_QUANTIZATION}.fp8.Fp8LinearMethod")
+        is_plain = is_plain and not (method.use_marlin or method.use_mxfp8 or method.block_fp8_as_mxfp8)
+        expect(is_plain, f"the next layer uses {type(scheme or method).__name__}")
 
     if method.weight_block_size is not None:
+        expect(list(method.weight_block_size) == [GROUP, GROUP], f"the blocks are not of {GROUP}")
+        expect(_is_plain_block_product(method.w8a8_block_fp8_linear), "the next layer has another product")
         prefers_halves = (
             getattr(linear, "small_m_w8a16", False)
             or getattr(linear, "_block_fp8_bf16_weight", None) is not None
         )
-        is_plain = list(method.weight_block_size) == [GROUP, GROUP] and _is_plain_block_product(
-            method.w8a8_block_fp8_linear
-        )
-        return "group" if is_plain and dtype == torch.bfloat16 and not prefers_halves else None
+        expect(dtype == torch.bfloat16 and not prefers_halves, "the next layer wants 16-bit inputs")
+        return "group"
     if linear.input_scale is not None:
-        return "static" if linear.input_scale.numel() == 1 else None
-    return (
-        "token"
-        if method is scheme or method.use_per_token_if_dynamic or linear.weight_scale.numel() > 1
-        else None
-    )
+        expect(linear.input_scale.numel() == 1, "the next layer has several input scales")
+        return "static"
+    if method is scheme or method.use_per_token_if_dynamic or linear.weight_scale.numel() > 1:
+        return "token"
+    raise Refusal("one dynamic scale needs the whole input first")
 
 
-def _outputs_for(
-    linear: Any, x: Tensor, width: int, proof: Proof
-) -> tuple[tuple[Any, ...], Tensor | None, Tensor | None] | None:
-    """What the layer takes, and the operator's `out_scales` and `static_scale`."""
-    if linear is None or not server.passes_fp8_tuples or x.dim() != 2 or len(x) == 0:
-        return None
-    mode = _mode_of(linear, x.dtype)
-    if not mode or not proof.holds(x.dtype) or sglang("srt.runtime_context").get_forward().sp_active:
-        return None
-    codes = x.new_empty((len(x), width), dtype=server.fp8)
-    if mode == "static":
-        return (codes, linear.input_scale, x.dtype), None, linear.input_scale
-    if mode == "group" and width % GROUP:
-        return None
-    scales = x.new_empty((len(x), width // GROUP if mode == "group" else 1), dtype=torch.float32)
-    return (codes, scales) if mode == "group" else (codes, scales, x.dtype), scales, None
+class Consumer:
+    """A linear layer with FP8 weights, which will get its input quantized."""
+
+    def __init__(self, linear: Any, model: Model) -> None:
+        context = sglang("srt.runtime_context")
+        parallel = context.get_parallel()
+        expect(model.dtype in HALVES, f"the model is {model.dtype}")
+        expect(not context.get_lora().enable_lora, "LoRA needs the input as it is")
+        gathers = parallel.attn_tp_size != parallel.tp_size or parallel.enable_attn_tp_input_scattered
+        expect(not gathers, "ranks exchange the input as it is")
+        expect(not model.has_forward_hooks, "forward hooks expect tensors")
+        self._linear, self._model, self._get_forward = linear, model, context.get_forward
+        self.scaling = _scaling_of(linear, model.dtype)
+
+    def allocate(self, x: Tensor, width: int) -> tuple[tuple[Any, ...], Tensor | None, Tensor | None]:
+        """What the layer takes, and the operator's `out_scales` and `static_scale`."""
+        expect(x.dim() == 2 and len(x) > 0, "the input is not a matrix")
+        expect(not self._get_forward().sp_active, "ranks exchange the input as it is")
+        codes = x.new_empty((len(x), width), dtype=self._model.fp8)
+        if self.scaling == "static":
+            return (codes, self._linear.input_scale, x.dtype), None, self._linear.input_scale
+        scales = x.new_empty((len(x), width // GROUP if self.scaling == "group" else 1), dtype=torch.float32)
+        return (codes, scales) if self.scaling == "group" else (codes, scales, x.dtype), scales, None
+
+    def expect_agreement(self, ours: tuple[Any, ...], theirs: Tensor) -> None:
+        """With SGLang's 16-bit result, quantized as the layer would."""
+        codes, scales = ours[:2]
+        limit, groups = FP8_LIMITS[codes.dtype], theirs.float().view(scales.numel(), -1)
+        their_scales = scales if self.scaling == "static" else groups.abs().amax(1).clamp(min=1e-10) / limit
+        their_codes = (groups / their_scales.view(-1, 1)).clamp(-limit, limit).to(codes.dtype)
+        expect_agreement(scales.flatten(), their_scales.flatten(), "the scale", precision=theirs.dtype)
+        expect_agreement(codes, their_codes.view(theirs.shape))
 
 
-def normalized_for(
-    linear: Any, x: Tensor, residual: Tensor | None, weight: Tensor, eps: float
-) -> tuple[Any, ...] | None:
-    outputs = _outputs_for(linear, x, x.shape[-1], NORM_QUANT)
-    if outputs is None:
-        return None
-    taken, *scales = outputs
-    torch.ops.sglk.rmsnorm_quant_fp8.default(taken[0], x, residual, weight, eps, *scales)
-    return taken
+class QuantizingNorm(Norm):
+    title = "norm to FP8"
+    family = "fused"
+    assumes = _CONSUMERS
+
+    @staticmethod
+    def _consumers(model: Model) -> dict[Any, Any]:
+        """Llama and Qwen2 name their norms' consumers themselves."""
+        found = {norm: getattr(norm, "_quant_linear", None) for norm in model.modules_of("RMSNorm")}
+        for layer in model.modules:
+            if type(layer).__name__ == "Qwen3DecoderLayer" and has_fp8_weights(layer.mlp.gate_up_proj):
+                expect_unchanged("srt.models.qwen3.Qwen3DecoderLayer.forward")
+                found[layer.input_layernorm] = layer.self_attn.qkv_proj
+                found[layer.post_attention_layernorm] = layer.mlp.gate_up_proj
+        return {
+            norm: linear for norm, linear in found.items() if linear is not None and has_fp8_weights(linear)
+        }
+
+    @classmethod
+    def layers(cls, model: Model) -> list[Any]:
+        return list(model.remembered(cls._consumers))
+
+    def __init__(self, layer: Any, model: Model) -> None:
+        super().__init__(layer, model)
+        expect(not model.uses_aiter, "AITER is on")
+        self.consumer = Consumer(model.remembered(self._consumers)[layer], model)
+
+    def key(self) -> object:
+        return super().key(), self.consumer.scaling
+
+    def run(self, x: Tensor, residual: Tensor | None = None) -> Any:  # type: ignore[override]
+        taken, *scales = self.consumer.allocate(x, x.shape[-1])
+        weight = self.layer.weight.data
+        if residual is None:
+            attempt(torch.ops.sglk.rmsnorm_quant_fp8.default, taken[0], x, None, weight, self.eps, *scales)
+            return taken
+        total = empty_like(x)
+        attempt(
+            torch.ops.sglk.add_rmsnorm_quant_fp8.default,
+            taken[0],
+            total,
+            x,
+            residual,
+            weight,
+            self.eps,
+            *scales,
+        )
+        return taken, total
+
+    def trials(self, sides: Sides, rows: int) -> Iterator[Trial]:
+        def compare_with_sums(ours: Any, theirs: Any) -> None:
+            self.consumer.expect_agreement(ours[0], theirs[0])
+            expect_agreement(ours[1], theirs[1], "the sum")
+
+        x, residual, _ = self.inputs(rows)
+        yield replace(sides.on(x=x), compare=self.consumer.expect_agreement)
+        yield replace(sides.on(x=x, residual=residual), compare=compare_with_sums)
 
 
-def _activated_for(linear: Any, activation: Any, x: Tensor) -> tuple[Any, ...] | None:
-    if not server.passes_fp8_tuples or type(activation) is not sglang("srt.layers.activation.SiluAndMul"):
-        return None
-    if type(linear) is not sglang("srt.layers.linear.RowParallelLinear") or not linear.input_is_parallel:
-        return None
-    outputs = _outputs_for(linear, x, x.shape[-1] // 2, SILU_QUANT)
-    if outputs is None:
-        return None
-    taken, *scales = outputs
-    torch.ops.sglk.silu_and_mul_quant_fp8.default(taken[0], x, *scales)
-    return taken
+class QuantizingActivation(Hook):
+    title = "activation to FP8"
+    family = "fused"
+    target = "srt.layers.activation.SiluAndMul.forward_native"
+    replaces_aiter = True
+
+    # Each hands its activation's result straight to `down_proj`.
+    _MLPS = ("LlamaMLP", "Qwen2MLP", "DeepseekV2MLP")
+    assumes = (*_CONSUMERS, f"{_QUANTIZATION}.fp8_activation.DenseSiluAndMulQuant.forward_decode")
+
+    @classmethod
+    def _mlps(cls, model: Model) -> dict[Any, Any]:
+        return {
+            mlp.act_fn: mlp
+            for mlp in model.modules
+            if type(mlp).__name__ in cls._MLPS and has_fp8_weights(mlp.down_proj)
+        }
+
+    @classmethod
+    def layers(cls, model: Model) -> list[Any]:
+        return list(model.remembered(cls._mlps))
+
+    def __init__(self, layer: Any, model: Model) -> None:
+        super().__init__(layer, model)
+        mlp = model.remembered(self._mlps)[layer]
+        expect_unchanged(f"{type(mlp).__module__.removeprefix('sglang.')}.{type(mlp).__name__}.forward")
+        expect(not model.uses_aiter, "AITER is on")
+        expect(type(layer).__name__ == "SiluAndMul", f"it is a {type(layer).__name__}")
+        expect(
+            is_a(mlp.down_proj, "RowParallelLinear") and mlp.down_proj.input_is_parallel,
+            "the next layer splits its input",
+        )
+        self.consumer, self.width = Consumer(mlp.down_proj, model), mlp.down_proj.input_size_per_partition
+
+    def key(self) -> object:
+        return self.width, self.consumer.scaling
+
+    def run(self, x: Tensor) -> Any:
+        taken, *scales = self.consumer.allocate(x, self.width)
+        attempt(torch.ops.sglk.silu_and_mul_quant_fp8.default, taken[0], x, *scales)
+        return taken
+
+    def trials(self, sides: Sides, rows: int) -> Iterator[Comparison]:
+        yield replace(
+            sides.on(x=self.model.random(rows, 2 * self.width)), compare=self.consumer.expect_agreement
+        )
 
 
-@hook(f"{_QUANTIZATION}.fp8_activation.DenseSiluAndMulQuant.forward_decode", SILU_QUANT)
-def activation_in_decode(_helper: Any, x: Tensor, act_fn: Any, down_proj: Any) -> Any:
-    return _activated_for(down_proj, act_fn, x)
-
-
-@hook("srt.layers.activation.SiluAndMul.forward_cuda", SILU_QUANT)
-def activation(layer: Any, x: Tensor) -> Any:
-    return _activated_for(_consumers[id(layer)], layer, x) if id(layer) in _consumers else None
-
-
-def _mlp_hook(target: str) -> Callable[[Function], Function]:
-    return hook(target, SILU_QUANT, relies_on=[target], is_scope=True)
-
-
-@contextlib.contextmanager
-def _naming_consumer(mlp: Any) -> Iterator[None]:
-    key = id(getattr(mlp, "act_fn", None))
-    _consumers[key] = getattr(mlp, "down_proj", None)
-    try:
-        yield
-    finally:
-        _consumers.pop(key, None)
-
-
-@_mlp_hook("srt.models.llama.LlamaMLP.forward")
-@_mlp_hook("srt.models.qwen2.Qwen2MLP.forward")
-def mlp(layer: Any, x: Any, forward_batch: Any = None) -> Any:
-    return _naming_consumer(layer)
-
-
-@_mlp_hook("srt.models.deepseek_v2.DeepseekV2MLP.forward")
-def deepseek_mlp(
-    layer: Any,
-    x: Any,
-    forward_batch: Any = None,
-    gemm_output_zero_allocator: Any = None,
-    gateup_pre_quant: Any = None,
-) -> Any:
-    return _naming_consumer(layer)
+HOOKS: list[type[Hook]] = [QuantizingNorm, QuantizingActivation]

@@ -1,99 +1,101 @@
-"""RMS norms."""
+"""RMS norms. Like SGLang's on ROCm, they leave their arguments alone."""
 
-from typing import Any
+from collections.abc import Iterator
+from typing import Any, ClassVar
 
 import torch
 from torch import Tensor
 
-from sgl_kernel._operators import ops
-from sglk_sglang._hook import Hook, hook_into
-from sglk_sglang._proof import Proof
-from sglk_sglang._server import sglang
-from sglk_sglang.hooks import fp8_input
+from sglk_sglang._hook import Hook
+from sglk_sglang._model import Model
+from sglk_sglang._refusal import attempt, expect
+from sglk_sglang._seam import Seam
+from sglk_sglang._sglang import sglang
+from sglk_sglang._trial import Sides, Trial
 
-HOOKS: list[Hook] = []
-hook = hook_into(HOOKS, "norm")
-
-NORM = Proof(
-    "norm.norm",
-    lambda dtype: [
-        ("rmsnorm", 3, 128, dtype),
-        ("fused_add_rmsnorm", 2, 4096, dtype),
-        ("gemma_fused_add_rmsnorm", 2, 77, dtype),
-    ],
-    ["rms_norm.{}.*"],
+_OPTIONS = (
+    "cast_x_before_out_mul",
+    "fp32_residual",
+    "override_orig_dtype",
+    "variance_size_override",
+    "x_pad_to_multiple",
 )
 
 
-def _is_as_written(layer: Any, base: str) -> bool:
-    """A subclass that has a formula of its own gets that on ROCm."""
-    return type(layer).forward_native is sglang(f"srt.layers.layernorm.{base}").forward_native
-
-
-def is_plain_norm(layer: Any) -> bool:
-    return _is_as_written(layer, "RMSNorm") and not (
-        layer.cast_x_before_out_mul
-        or layer.fp32_residual
-        or layer.override_orig_dtype
-        or layer.variance_size_override
-        or getattr(layer, "x_pad_to_multiple", 0)
+def expect_plain_norm(layer: Any, target: str = "srt.layers.layernorm.RMSNorm.forward_native") -> None:
+    base = sglang(target.rpartition(".")[0])
+    methods = ("forward", "forward_native", "forward_hip")
+    expect(
+        all(getattr(type(layer), name, None) is getattr(base, name) for name in methods),
+        f"{type(layer).__name__} has a formula of its own",
     )
+    for option in _OPTIONS:
+        expect(not getattr(layer, option, None), f"`{option}` is set")
+    expect(Seam(target, layer).original() != layer.forward_native, "the model asks for PyTorch's norm")
 
 
-def _normalize(
-    is_gemma: bool,
-    weight: Tensor,
-    eps: float,
-    x: Tensor,
-    residual: Tensor | None,
-    addition: Tensor | None,
-    consumer: Any = None,
-) -> Any:
-    if weight.dtype != x.dtype or not NORM.holds(x.dtype):
-        return None
-    if residual is not None and addition is not None:
-        residual = residual + addition
-    if quantized := fp8_input.normalized_for(consumer, x, residual, weight, eps):
-        return quantized if residual is None else (quantized, residual)
-    if residual is not None:
-        out, total = (torch.empty_like(x, memory_format=torch.contiguous_format) for _ in range(2))
-        torch.ops.sglk.add_rmsnorm.default(out, total, x, residual, weight, eps, is_gemma)
+def empty_like(x: Tensor) -> Tensor:
+    return torch.empty_like(x, memory_format=torch.contiguous_format)
+
+
+class Norm(Hook):
+    title = "RMS norm"
+    family = "norm"
+    target = "srt.layers.layernorm.RMSNorm.forward_native"
+    replaces_aiter = True
+    is_gemma: ClassVar[bool] = False
+
+    def __init__(self, layer: Any, model: Model) -> None:
+        super().__init__(layer, model)
+        expect_plain_norm(layer, self.target)
+        expect(layer.weight.dtype == model.dtype, f"its weight is {layer.weight.dtype}")
+        self.eps = layer.variance_epsilon if hasattr(layer, "variance_epsilon") else layer.eps
+
+    def key(self) -> object:
+        return type(self.layer), self.layer.weight.shape, self.eps
+
+    def run(
+        self,
+        x: Tensor,
+        residual: Tensor | None = None,
+        post_residual_addition: Tensor | None = None,
+        quant_linear: Any = None,
+    ) -> Any:
+        out, weight = empty_like(x), self.layer.weight.data
+        if residual is None:
+            operator = torch.ops.sgl_kernel.gemma_rmsnorm if self.is_gemma else torch.ops.sgl_kernel.rmsnorm
+            attempt(operator.default, out, x if x.dim() < 4 else x.contiguous(), weight, self.eps, False)
+            return out
+        if post_residual_addition is not None:
+            residual = residual + post_residual_addition
+        total = empty_like(x)
+        attempt(torch.ops.sglk.add_rmsnorm.default, out, total, x, residual, weight, self.eps, self.is_gemma)
         return out, total
-    out = torch.empty_like(x, memory_format=torch.contiguous_format)
-    (ops.gemma_rmsnorm if is_gemma else ops.rmsnorm).default(
-        out, x if x.dim() < 4 else x.contiguous(), weight, eps, False
-    )
-    return out
+
+    def inputs(self, rows: int) -> list[Tensor]:
+        """Every other row is so small that epsilon matters."""
+        values = self.model.random(3, rows, len(self.layer.weight))
+        values[:, 1::2] *= self.eps**0.5
+        return list(values)
+
+    def trials(self, sides: Sides, rows: int) -> Iterator[Trial]:
+        x, residual, addition = self.inputs(rows)
+        yield sides.on(x=x)
+        yield sides.on(x=x, residual=residual)
+        if sides.takes("post_residual_addition"):
+            yield sides.on(x=x, residual=residual, post_residual_addition=addition)
 
 
-@hook("srt.layers.layernorm.RMSNorm.forward_hip", NORM, fp8_input.NORM_QUANT)
-@hook("srt.layers.layernorm.RMSNorm.forward_aiter", NORM, replaces_aiter=True)
-def rms_norm(
-    layer: Any,
-    x: Tensor,
-    residual: Tensor | None = None,
-    post_residual_addition: Tensor | None = None,
-    quant_linear: Any = None,
-) -> Any:
-    if not is_plain_norm(layer):
-        return None
-    consumer = getattr(layer, "_quant_linear", None) if quant_linear is None else quant_linear
-    return _normalize(
-        False, layer.weight.data, layer.variance_epsilon, x, residual, post_residual_addition, consumer
-    )
+class GemmaNorm(Norm):
+    title = "Gemma's norm"
+    target = "srt.layers.layernorm.GemmaRMSNorm.forward_native"
+    replaces_aiter = False
+    is_gemma = True
 
 
-@hook("srt.layers.layernorm.GemmaRMSNorm.forward_hip", NORM)
-def gemma_norm(
-    layer: Any, x: Tensor, residual: Tensor | None = None, post_residual_addition: Tensor | None = None
-) -> Any:
-    if not _is_as_written(layer, "GemmaRMSNorm"):
-        return None
-    return _normalize(True, layer.weight.data, layer.variance_epsilon, x, residual, post_residual_addition)
+class Gemma3Norm(GemmaNorm):
+    title = "Gemma 3's norm"
+    target = "srt.layers.layernorm.Gemma3RMSNorm.forward_native"
 
 
-@hook("srt.layers.layernorm.Gemma3RMSNorm.forward_hip", NORM)
-def gemma3_norm(layer: Any, x: Tensor, residual: Tensor | None = None) -> Any:
-    if not _is_as_written(layer, "Gemma3RMSNorm"):
-        return None
-    return _normalize(True, layer.weight.data, layer.eps, x, residual, None)
+HOOKS: list[type[Hook]] = [Norm, GemmaNorm, Gemma3Norm]

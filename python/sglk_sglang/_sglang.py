@@ -1,0 +1,60 @@
+"""Reaches into SGLang by name. A path is under `sglang`, as in "srt.layers.sampler.Sampler.forward"."""
+
+import functools
+import logging
+import pkgutil
+import sys
+from collections.abc import Callable
+from typing import Any
+
+Function = Callable[..., Any]
+
+log = logging.getLogger("sglk")
+
+
+def sglang(path: str) -> Any:
+    return pkgutil.resolve_name(f"sglang.{path}")
+
+
+def has(path: str) -> bool:
+    try:
+        sglang(path)
+    except (ImportError, AttributeError):
+        return False
+    return True
+
+
+def short_name(path: str) -> str:
+    return ".".join(path.split(".")[-2:])
+
+
+def is_a(thing: object, class_name: str) -> bool:
+    """`isinstance` with no import, which also finds a class that a release has moved."""
+    return any(each.__name__ == class_name for each in type(thing).__mro__)
+
+
+def replace_function(old: Function, new: Function) -> None:
+    """Under each name that a module of SGLang has for it."""
+    for name, module in list(sys.modules.items()):
+        if name.startswith("sglang.") and module is not None:
+            names = vars(module)
+            names.update({alias: new for alias, value in names.items() if value is old})
+
+
+def is_method(path: str) -> bool:
+    return path.split(".")[-2][0].isupper()
+
+
+def wrap(path: str, around: Function) -> None:
+    """Has a function, or a plain method of a class, call `around(original, *args, **kwargs)`."""
+    original = sglang(path)
+
+    @functools.wraps(original)
+    def wrapped(*args: Any, **kwargs: Any) -> Any:
+        return around(original, *args, **kwargs)
+
+    if is_method(path):
+        owner, _, name = path.rpartition(".")
+        setattr(sglang(owner), name, wrapped)
+    else:
+        replace_function(original, wrapped)
