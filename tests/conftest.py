@@ -18,6 +18,7 @@ MARKERS = {
     "simulator": "needs the simulator's hooks, so is not run on a GPU",
     "beyond": "required here, though upstream's sgl_kernel fails it",
     "family": "is of the operator family named, though its file's name does not say so",
+    "full": "is slow, so is run only with --full",
     "whole_run": "judges what the other tests launched, so is run last, and only with --whole-run",
 }
 
@@ -26,7 +27,7 @@ def pytest_addoption(parser):
     parser.addoption("--device", default="cpu", help="where tensors live: cpu for the simulator, or cuda")
     parser.addoption("--family", action="append", help="only the tests of this operator family")
     parser.addoption("--whole-run", action="store_true", help="fail unless every variant gets launched")
-    parser.addoption("--every-model", action="store_true", help="run SGLang on all models, not only on one")
+    parser.addoption("--full", action="store_true", help="the slow tests too, and SGLang on every model")
 
 
 def pytest_configure(config):
@@ -52,6 +53,8 @@ def pytest_collection_modifyitems(config, items):
     unwanted = {"big", "gpu"} if config.getoption("--device") == "cpu" else {"simulator"}
     if not config.getoption("--whole-run"):
         unwanted.add("whole_run")
+    if not config.getoption("--full"):
+        unwanted.add("full")
     families = config.getoption("--family")
     markers = {item: {marker.name for marker in item.iter_markers()} for item in items}
 

@@ -13,7 +13,7 @@ from tools import llvm_compilers, stacks
 from tools.installation import build_native, install_with_pytest
 from tools.jobs import Command, Job, run_all
 from tools.linters import all_files, changed_files, lint_jobs
-from tools.sglang_harness.environment import sglang_torch
+from tools.sglang_harness.environment import OTHER_RELEASE, installed_aside, sglang_torch
 from tools.stacks import Hiprtc, Torch
 from tools.toolchain import FOLDER, ROOT, tools_bin
 
@@ -42,7 +42,7 @@ CONTRACT_TESTS = ("tests/conformance", "tests/device", *STATIC_TESTS)
 RANK_TESTS = ("tests/allreduce/test_machines.py", "tests/allreduce/test_processes.py")
 COMMAND_TESTS = ("tests/cache", "tests/cli")
 
-SGLANG_TESTS = "tests/serving"
+SGLANG_TESTS, SERVER_TESTS = "tests/serving", "tests/server"
 COST_TESTS = "tests/cost"
 
 # Kept between runs, since an entry's key covers its sources and its compiler.
@@ -124,13 +124,28 @@ def compiled_only_job(pairing: Pairing) -> Job:
     )
 
 
-def sglang_job(hiprtc: Hiprtc, full: bool) -> Job:
-    pairing = Pairing(hiprtc, sglang_torch(), ())
-    return pairing.pytest("SGLang", "gfx1201", SGLANG_TESTS, *(["--every-model"] if full else []))
+def sglang_jobs(hiprtc: Hiprtc, full: bool) -> list[Job]:
+    pairing, options = Pairing(hiprtc, sglang_torch(), ()), ["--full"] if full else []
+    jobs = [
+        pairing.pytest("SGLang's model runner", "gfx1201", SGLANG_TESTS, *options),
+        pairing.pytest("SGLang's server", "gfx1201", SERVER_TESTS, "-rs", *options),
+    ]
+
+    def other_release() -> dict[str, str]:
+        usual = install_with_pytest(pairing.torch)["PYTHONPATH"]
+        return {"PYTHONPATH": f"{installed_aside(*OTHER_RELEASE)}:{usual}"}
+
+    if full:
+        jobs.append(
+            pairing.pytest(
+                "another SGLang", "gfx1201", f"{SGLANG_TESTS}/other_release.py", variables=other_release
+            )
+        )
+    return jobs
 
 
 def pytest_jobs(pairing: Pairing) -> list[Job]:
-    ignored = ignoring(*KERNEL_TESTS, SGLANG_TESTS, COST_TESTS)
+    ignored = ignoring(*KERNEL_TESTS, SGLANG_TESTS, SERVER_TESTS, COST_TESTS)
     jobs = [pairing.pytest("runtime, cache and CLI", "gfx942", *ignored, variables=real_hip)]
     for target in pairing.targets:
         if target == COMPILED_ONLY_TARGET:
@@ -161,7 +176,7 @@ def native_tests(hiprtc: Hiprtc) -> Command:
 def every_job(full: bool) -> list[Job]:
     """The longest come first."""
     pairings = choose_pairings(full)
-    jobs = [sglang_job(pairings[0].hiprtc, full)]
+    jobs = sglang_jobs(pairings[0].hiprtc, full)
     jobs += [job for pairing in pairings for job in pytest_jobs(pairing)]
     jobs.append(BUDGETED.pytest("AMD counts", "gfx942", COST_TESTS))
     if full:

@@ -68,9 +68,10 @@ SGLK_DEVICE void qk_norm_rope_store(const QkArgs& args) {
   const u32 index = group.row - section.first_row, row = minimum(index, section.rows - 1);
   const u32 token = row / section.rows_per_token, first_head = row % section.rows_per_token * kHeads;
 
-  const bool has_angles = args.positions && !is_value, has_slot = args.slots && !is_query;
+  const KvCaches& caches = args.caches;
+  const bool has_angles = args.positions && !is_value, has_slot = caches.slots && !is_query;
   const u64 position = has_angles ? load(args.positions + token) : 0;
-  const u64 slot = has_slot ? load(args.slots + token) : 0;
+  const u64 slot = has_slot ? load(caches.slots + token) : 0;
   const TwoRuns runs(group.lane, args.rotated);
   Part inputs[kHeads], weight;
 #pragma unroll
@@ -78,7 +79,7 @@ SGLK_DEVICE void qk_norm_rope_store(const QkArgs& args) {
     inputs[i] = runs.load(
         section.heads.at<T>(token, i == 0 ? first_head : minimum(first_head + i, section.head_count - 1)));
   if (section.weight) weight = runs.load(static_cast<const T*>(section.weight));
-  const float* const given_scale = choose(is_value, args.v_scale, args.k_scale);
+  const float* const given_scale = choose(is_value, caches.v_scale, caches.k_scale);
   const float scale = given_scale ? load_constant(given_scale) : 1.0F;
   issue_loads();
   const bool rotates = has_angles && runs.are_rotated;
@@ -90,8 +91,8 @@ SGLK_DEVICE void qk_norm_rope_store(const QkArgs& args) {
   }
   issue_loads();
 
-  const bool is_stored = slot != 0 && slot < args.cache_slots;  // a negative one is large here
-  const Rows cache = choose(is_value, args.v_cache, args.k_cache);
+  const bool is_stored = slot != 0 && slot < caches.slot_count;  // a negative one is large here
+  const Rows cache = choose(is_value, caches.v, caches.k);
 #pragma unroll
   for (int i = 0; i < kHeads; ++i) {
     const u32 head = first_head + i;
@@ -116,8 +117,8 @@ SGLK_DEVICE void qk_norm_rope_store(const QkArgs& args) {
     if (!is_stored) continue;
     const auto result = bit_cast<Part>(words);
     u8* const cached = cache.at<u8>(slot, head);
-    if (args.stores_fp8) {
-      runs.store(cached, quantized(widen(result), scale, {args.format, fp8_max(args.format)}));
+    if (caches.are_fp8) {
+      runs.store(cached, quantized(widen(result), scale, {caches.format, fp8_max(caches.format)}));
     } else {
       runs.store(reinterpret_cast<T*>(cached), result);
     }

@@ -17,6 +17,17 @@ struct QkSection {
   Divisor rows_per_token;
 };
 
+struct KvCaches {
+  bool are_fp8;
+  Fp8Format format;
+  u32 slot_count;
+  const i64* slots;  // one for each token
+  Rows k;            // in bytes
+  Rows v;
+  const float* k_scale;  // or null
+  const float* v_scale;
+};
+
 struct QkArgs {
   RowGrid grid;
   QkSection q;
@@ -34,15 +45,16 @@ struct QkArgs {
   u32 rotated;
   bool is_neox;
 
-  // The store, unless `slots` is null.
-  bool stores_fp8;
-  Fp8Format format;
-  const i64* slots;
-  u32 cache_slots;
-  Rows k_cache;  // in bytes
-  Rows v_cache;
-  const float* k_scale;  // or null
-  const float* v_scale;
+  KvCaches caches;  // no store if `slots` is null
+};
+
+struct KvStoreArgs {
+  RowGrid grid;  // a row is a token
+  Rows k;
+  Rows v;
+  Divisor threads_per_head;
+  FloatFormat format;
+  KvCaches caches;
 };
 
 }  // namespace sglk

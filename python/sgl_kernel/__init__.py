@@ -1,5 +1,6 @@
 """SGLang's kernel package for ROCm, compiled on first use for the GPU at hand."""
 
+from sgl_kernel import _aiter_imports as _aiter_imports
 from sgl_kernel._unavailable import *
 from sgl_kernel.allreduce import *
 from sgl_kernel.elementwise import *

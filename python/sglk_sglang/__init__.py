@@ -4,12 +4,15 @@ import os
 
 
 def register() -> None:
-    """SGLang calls this in each of its processes. Those that load no model import nothing more."""
+    """SGLang calls this in each of its processes. It imports nothing of SGLang, and loads no kernel."""
     import torch
 
     from sglk_sglang._settings import VARIABLE, parse_settings
 
     if torch.version.hip and (settings := parse_settings(os.environ.get(VARIABLE, ""))).families:
         from sglk_sglang._entry import enter
+        from sglk_sglang.mends import all_reduce, defaults, speculation
 
+        for mend in defaults, all_reduce, speculation:
+            mend.arrange()
         enter(settings)

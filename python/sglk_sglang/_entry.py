@@ -2,11 +2,10 @@
 
 from typing import Any
 
-from sglk_sglang._imports import after_import
 from sglk_sglang._settings import Settings
-from sglk_sglang._sglang import Function, has, log, wrap
+from sglk_sglang._sglang import Function, wrap_on_import
 
-_RUNNER = "srt.model_executor.model_runner"
+_RUNNER = "srt.model_executor.model_runner.ModelRunner"
 
 
 def enter(settings: Settings) -> None:
@@ -24,14 +23,5 @@ def enter(settings: Settings) -> None:
         serve(runner, settings)
         return result
 
-    def wrap_the_runner() -> None:
-        arounds = {
-            f"{_RUNNER}.ModelRunner.{each.__name__}": each for each in (load_model, init_attention_backends)
-        }
-        if missing := [path for path in arounds if not has(path)]:
-            log.warning("sglk serves nothing, since this release of SGLang has no %s", missing[0])
-            return
-        for path, around in arounds.items():
-            wrap(path, around)
-
-    after_import(f"sglang.{_RUNNER}", wrap_the_runner)
+    wrap_on_import(f"{_RUNNER}.load_model", load_model, "it loads weights its own way")
+    wrap_on_import(f"{_RUNNER}.init_attention_backends", init_attention_backends, "no hook serves")

@@ -1,4 +1,4 @@
-"""What hooks know of the model that they serve, and of its server. SGLang is asked for all of it."""
+"""What hooks know of the model that they serve, and of its server."""
 
 from collections.abc import Callable
 from functools import cached_property
@@ -7,19 +7,11 @@ from typing import Any, TypeVar
 import torch
 from torch import Tensor
 
+from sglk_sglang._machine import environment, gpu_index, uses_aiter
 from sglk_sglang._settings import Settings
 from sglk_sglang._sglang import is_a, sglang
 
 Found = TypeVar("Found")
-
-
-def environment(variable: str) -> Any:
-    """As SGLang reads it."""
-    return getattr(sglang("srt.environ.envs"), variable).get()
-
-
-def uses_aiter() -> bool:
-    return bool(environment("SGLANG_USE_AITER"))
 
 
 class Model:
@@ -28,6 +20,7 @@ class Model:
         self.settings = settings
         self.arguments = runner.server_args
         self.dtype: torch.dtype = runner.model_config.dtype
+        self.gpu_index = gpu_index()
         self.uses_aiter = uses_aiter()
         self._remembered: dict[Any, Any] = {}
 
@@ -69,12 +62,6 @@ class Model:
     @property
     def speculates(self) -> bool:
         return not self.runner.spec_algorithm.is_none()
-
-    @cached_property
-    def gpu_index(self) -> int | None:
-        """None on the simulator, whose tensors are the CPU's."""
-        probe = torch.empty(0, device="cuda")
-        return None if probe.is_cpu else probe.get_device()
 
     def random(self, *shape: int, dtype: torch.dtype | None = None) -> Tensor:
         """Normally distributed, and by default of the model's dtype."""

@@ -2,7 +2,7 @@
 
 from sglk_sglang._digests import change_of, has_changed
 from sglk_sglang._hook import Hook
-from sglk_sglang._model import uses_aiter
+from sglk_sglang._machine import uses_aiter
 from sglk_sglang._seam import Parameters
 from sglk_sglang._settings import VARIABLE, Settings
 from sglk_sglang._sglang import has, sglang, short_name

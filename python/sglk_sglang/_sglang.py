@@ -7,6 +7,8 @@ import sys
 from collections.abc import Callable
 from typing import Any
 
+from sglk._core.import_hooks import after_import
+
 Function = Callable[..., Any]
 
 log = logging.getLogger("sglk")
@@ -58,3 +60,15 @@ def wrap(path: str, around: Function) -> None:
         setattr(sglang(owner), name, wrapped)
     else:
         replace_function(original, wrapped)
+
+
+def wrap_on_import(path: str, around: Function, or_else: str) -> None:
+    """`or_else` says what users lose if this release has no such function."""
+
+    def wrap_or_warn() -> None:
+        if has(path):
+            wrap(path, around)
+        else:
+            log.warning("sglk: this release of SGLang has no %s, so %s", short_name(path), or_else)
+
+    after_import(f"sglang.{path.rsplit('.', 2 if is_method(path) else 1)[0]}", wrap_or_warn)

@@ -26,6 +26,11 @@ const Kernel<QkArgs, DType, int, int> kQk{
     numbers("heads", {1, kManyHeads}),
     numbers("lanes", {kRunTimeLanes, 4, 8, 16})};
 
+const Kernel<KvStoreArgs> kStoreAnyHeads{
+    {.file = "rope/kv_store.hip", .function = "store_any_heads", .threads = kRowThreads, .family = "fused"}};
+
+constexpr int64_t kMaxStoredWidth = 512;
+
 // A step runs if all its tensors are given, and is refused if only some are.
 bool are_given(std::initializer_list<std::pair<const char*, bool>> step) {
   const auto *given = std::ranges::find(step, true, &std::pair<const char*, bool>::second),
@@ -38,7 +43,10 @@ bool are_given(std::initializer_list<std::pair<const char*, bool>> step) {
 // The strides are multiplied by `unit`.
 Rows expect_heads(Call& call, const char* name, const Tensor& tensor, DType dtype,
                   std::initializer_list<Extent> shape, int unit = 1) {
-  call.expect(name, tensor).of(dtype).shape(shape).dense_rows().aligned(kPackBytes);
+  const Expectation expectation = call.expect(name, tensor).of(dtype).shape(shape).dense_rows();
+  // FP8 heads of an odd number of runs cannot all start on whole packs, and are written a run at a time.
+  const bool has_half_packs = tensor.element_bytes == 1 && tensor.size(2) % kPackBytes != 0;
+  expectation.aligned(has_half_packs ? kRunLength : kPackBytes);
   return rows_of(name, tensor.data, tensor.stride(0) * unit, tensor.stride(1) * unit);
 }
 
@@ -64,18 +72,18 @@ void expect_rotation(Call& call, const Tensor& positions, const Tensor& table, c
 }
 
 void expect_caches(Call& call, const Tensor& slots, const Tensor& k_cache, const Tensor& v_cache,
-                   const Tensor& k, QkArgs& args) {
+                   const Tensor& k, KvCaches& caches) {
   Dim count{"slots"};
   call.expect("slots", slots).of(DType::kInt64).shape({k.size(0)}).contiguous();
   call.expect("k_cache", k_cache).of({k.dtype, DType::kFloat8Ocp, DType::kFloat8Fnuz, DType::kUInt8});
   const std::initializer_list<Extent> shape{count, k.size(1), k.size(2)};
-  args.k_cache = expect_heads(call, "k_cache", k_cache, k_cache.dtype, shape, k_cache.element_bytes);
-  args.v_cache = expect_heads(call, "v_cache", v_cache, k_cache.dtype, shape, k_cache.element_bytes);
+  caches.k = expect_heads(call, "k_cache", k_cache, k_cache.dtype, shape, k_cache.element_bytes);
+  caches.v = expect_heads(call, "v_cache", v_cache, k_cache.dtype, shape, k_cache.element_bytes);
   require(count <= UINT32_MAX, "k_cache has ", k_cache.size(0), " slots, expected under 2^32");
-  args.slots = slots.as<i64>();
-  args.cache_slots = count;
-  args.stores_fp8 = k_cache.dtype != k.dtype;
-  args.format = call.fp8_format(k_cache.dtype);
+  caches.slots = slots.as<i64>();
+  caches.slot_count = count;
+  caches.are_fp8 = k_cache.dtype != k.dtype;
+  caches.format = call.fp8_format(k_cache.dtype);
 }
 
 void launch(Call& call, const Tensor& k, QkArgs args) {
@@ -104,8 +112,11 @@ void qk_norm_rope_store(Call& call, const MaybeTensor& q, const Tensor& k, const
       .eps = static_cast<float>(eps), .weight_offset = static_cast<float>(weight_offset), .is_neox = is_neox};
   call.expect("k", k).half();
   args.k.heads = expect_heads(call, "k", k, k.dtype, {tokens, k_heads, width});
-  require(width == 64 || width == 128 || width == 256, "k has heads of ", k.size(2),
-          ", expected 64, 128 or 256");
+  const bool is_usual_width = width == 64 || width == 128 || width == 256;
+  const bool only_stores = v && !k_weight && !positions;
+  require(is_usual_width || (only_stores && width > 0 && width % kRunLength == 0 && width <= kMaxStoredWidth),
+          "k has heads of ", k.size(2),
+          ", expected 64, 128 or 256 or, for the store alone, a multiple of 8 up to ", kMaxStoredWidth);
   if (q) args.q.heads = expect_heads(call, "q", *q, k.dtype, {tokens, q_heads, width});
 
   const bool normalizes =
@@ -123,11 +134,21 @@ void qk_norm_rope_store(Call& call, const MaybeTensor& q, const Tensor& k, const
                                  {"k_cache", k_cache.has_value()},
                                  {"v_cache", v_cache.has_value()}});
   if (v) args.v.heads = expect_heads(call, "v", *v, k.dtype, {tokens, k_heads, width});
-  if (slots && k_cache && v_cache) expect_caches(call, *slots, *k_cache, *v_cache, k, args);
-  if (k_scale) args.k_scale = expect_one_scale(call, "k_scale", *k_scale).at<float>(0, 0);
-  if (v_scale) args.v_scale = expect_one_scale(call, "v_scale", *v_scale).at<float>(0, 0);
+  if (slots && k_cache && v_cache) expect_caches(call, *slots, *k_cache, *v_cache, k, args.caches);
+  if (k_scale) args.caches.k_scale = expect_one_scale(call, "k_scale", *k_scale).at<float>(0, 0);
+  if (v_scale) args.caches.v_scale = expect_one_scale(call, "v_scale", *v_scale).at<float>(0, 0);
 
   if (!(normalizes || rotates || stores)) return;
+  if (!is_usual_width) {
+    const int64_t runs = width / kRunLength;
+    launch_rows(call, kStoreAnyHeads.variant(), {tokens, k_heads * runs},
+                {.k = args.k.heads,
+                 .v = args.v.heads,
+                 .threads_per_head = Divisor(runs),
+                 .format = float_format(k.dtype),
+                 .caches = args.caches});
+    return;
+  }
   args.reciprocal_of_width = 1.0F / static_cast<float>(width);
   args.q.head_count = q && (normalizes || rotates) ? q->size(1) : 0;
   args.k.head_count = k_heads;

@@ -16,7 +16,7 @@ VARIANT_BUDGETS = {
     "activation": 14,
     "allreduce": 12,
     "dsv4": 9,
-    "fused": 30,
+    "fused": 31,
     "grammar": 4,
     "kvcacheio": 2,
     "memory": 0,

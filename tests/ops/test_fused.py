@@ -74,3 +74,18 @@ def test_nan_stays_nan_in_the_kv_cache(device, fp8):
     slots = torch.tensor([1], device=device)
     torch.ops.sglk.qk_norm_rope_store(None, k, v=v, slots=slots, k_cache=caches[0], v_cache=caches[1])
     assert torch.equal(caches.cpu().float()[:, 1:].isnan(), keys_and_values.isnan())
+
+
+def test_the_store_alone_takes_any_whole_number_of_runs(device, rng):
+    for width in 8, 512, *(8 * rng.randint(1, 64) for _ in range(ROUNDS)):
+        dtype, heads = rng.choice([BF16, F16]), rng.randint(1, 5)
+        cache_dtype, scale = rng.choice([dtype, OCP]), torch.tensor(0.25)
+        k, v = torch.randn(2, 6, heads, width).to(dtype)
+        slots, caches = torch.tensor([3, 0, 7, -1, 8, 1]), torch.zeros(2, 8, heads, width, dtype=cache_dtype)
+        given = {"k": k, "v": v, "slots": slots, "k_cache": caches[0], "v_cache": caches[1], "v_scale": scale}
+        given = {name: value.to(device, copy=True) for name, value in given.items()}
+        torch.ops.sglk.qk_norm_rope_store(None, **given)
+        for name, stored in ("k_cache", k), ("v_cache", v / scale if cache_dtype == OCP else v):
+            want = torch.zeros(8, heads, width)
+            want[[3, 7, 1]] = stored[[0, 2, 5]].to(cache_dtype).float()
+            assert torch.equal(given[name].cpu().float(), want)

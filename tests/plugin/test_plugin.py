@@ -12,8 +12,8 @@ import pytest
 import torch
 import torch.distributed as dist
 
+from sglk._core.import_hooks import after_import
 from sglk_sglang._digests import DIGESTS, digest_of
-from sglk_sglang._imports import after_import
 from sglk_sglang._ranks import agree
 from sglk_sglang._refusal import attempt, expect
 from sglk_sglang._seam import Seam
@@ -48,9 +48,8 @@ def test_bad_settings_list_the_choices(text, message):
 @pytest.mark.parametrize("hip", [None, "7.2"])
 def test_a_process_that_loads_no_model_imports_nothing(hip):
     code = f"import sys, torch, sglk_sglang; torch.version.hip = {hip!r}; sglk_sglang.register()"
-    code += (
-        "; print([m for m in sys.modules if m.startswith(('sgl_', 'sglk.', 'sglang', 'sglk_sglang.hooks'))])"
-    )
+    heavy = "sgl_", "sglk._runtime", "sglang", "sglk_sglang.hooks"
+    code += f"; print([m for m in sys.modules if m.startswith({heavy})])"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "[]\n"
 
 

@@ -4,6 +4,8 @@ SGLang is slow to import, and loads one model in a process. So this process impo
 function.
 """
 
+import contextlib
+import faulthandler
 import functools
 import multiprocessing
 import os
@@ -26,25 +28,46 @@ def pose():
     from tools.sglang_harness import loading, models, on_simulator
 
     on_simulator.install()
-    loading.import_only(config["model_type"] for config in models.MODELS.values())
+    loading.import_only(config["model_type"] for config in models.CONFIGS.values())
     loading.benchmark()
 
 
-def in_child(function, *arguments, variables=None, fresh=False, **keywords):
-    """A `fresh` child has imported nothing, and must call `pose` itself."""
+@contextlib.contextmanager
+def started(call, variables=None, fresh=False):
+    """Yields a function that waits for the outcome. A `fresh` child has imported nothing."""
     if not fresh:
         pose()
-    call = functools.partial(function, *arguments, **keywords)
     with tempfile.NamedTemporaryFile("w+") as log, tempfile.NamedTemporaryFile() as result:
         child = multiprocessing.get_context("spawn" if fresh else "fork").Process(
             target=_run, args=(call, variables or {}, log.name, result.name)
         )
+
+        def outcome():
+            child.join(TIMEOUT)
+            text = log.read()
+            assert child.exitcode == 0, text[-5000:]
+            return Outcome(pickle.load(result), text)
+
         child.start()
-        child.join(TIMEOUT)
-        child.kill()
-        text = log.read()
-        assert child.exitcode == 0, text[-5000:]
-        return Outcome(pickle.load(result), text)
+        try:
+            yield outcome
+        finally:
+            child.kill()
+
+
+def in_child(function, *arguments, variables=None, fresh=False, **keywords):
+    with started(functools.partial(function, *arguments, **keywords), variables, fresh) as outcome:
+        return outcome()
+
+
+def on_two_ranks(function, folder):
+    """Each gets its rank. They meet in a file of that folder."""
+    variables = {"HARNESS_STORE": folder / "store"}
+    with (
+        started(functools.partial(function, 0), variables) as first,
+        started(functools.partial(function, 1), variables) as second,
+    ):
+        return first(), second()
 
 
 def _run(call, variables, log, result):
@@ -52,6 +75,7 @@ def _run(call, variables, log, result):
     sys.stdout = sys.stderr = open(log, "w", buffering=1)  # noqa: SIM115  (for the rest of the process)
     for descriptor in 1, 2:
         os.dup2(sys.stderr.fileno(), descriptor)
+    faulthandler.dump_traceback_later(TIMEOUT - 1, file=sys.stderr)
     try:
         with open(result, "wb") as file:
             pickle.dump(call(), file)

@@ -33,9 +33,7 @@ class Decoded(NamedTuple):
 
 
 def steps(driver):
-    from tools.sglang_harness import on_simulator
-
-    report, logits = decode.run(driver, on_simulator, 2, 4)
+    report, logits = decode.run(driver, 2, 4)
     return Decoded(logits.numpy(), report)
 
 

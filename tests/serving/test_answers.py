@@ -42,8 +42,8 @@ def route_with_aiter(spelling):
 
     # SGLang calls AITER on import, and to shuffle weights.
     with mock.patch.object(radeon.Stub, "__call__", lambda stub, *given, **_: [*given, stub][0]):
+        os.environ.update(SGLANG_USE_AITER=spelling, HARNESS_AITER="1")
         on_simulator.install()
-        os.environ["SGLANG_USE_AITER"] = spelling
         load("deepseek-v3", "--attention-backend triton")
     from sglang.srt.layers.moe import topk
 

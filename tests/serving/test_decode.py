@@ -33,6 +33,9 @@ CALLS_IN_A_LAYER = {
     "deepseek-v3": 10,
     "gemma2": 7,
     "gemma3": 8,
+    "gemma4": 6,
+    "qwen3.5": 4,
+    "qwen3.5-moe": 8,
 }
 
 # In the logits' norm. FP8 magnifies any change of rounding, and DeepSeek runs in bfloat16.
@@ -52,7 +55,7 @@ def test_the_plugin_serves_a_whole_layer_and_the_sampler(model):
     assert ours.result.report["launches_in_sampling"] == {"eager": 1, "sglk": 1}
     assert ours.result.launches["sglk"] == CALLS_IN_A_LAYER[model]
     assert not ours.result.report["built_with_hipcc"]
-    if model not in ("deepseek-v3", "gemma3"):
+    if model in ("llama", "llama-fp8", "qwen3", "qwen3-moe", "gemma2"):
         assert ours.result.launches.keys() == {"sglk", "matmul", "triton"}
 
 

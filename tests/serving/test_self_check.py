@@ -199,7 +199,7 @@ EDITS = {
 def test_an_edit_to_a_formula_of_sglangs(kind, tmp_path, request):
     model, *change, titles = EDITS[kind]
     flags, before = TRITON if model == "deepseek-v3" else NATIVE, functools.partial(edit, *change, tmp_path)
-    if model in ("llama", "gemma3") or request.config.getoption("--every-model"):  # experts decode slowly
+    if model in ("llama", "gemma3") or request.config.getoption("--full"):  # experts decode slowly
         ours, theirs = both_ways(decoded, model, flags, before=before)
         assert_caught(ours, theirs, *titles, error=0.02 if model == "deepseek-v3" else 0.005)
     else:

@@ -6,17 +6,15 @@ AMD one as it is, or an NVIDIA one posing as a Radeon. Options that are not list
 
 import argparse
 import contextlib
-import importlib
 import json
 import re
 import sys
-import types
 from typing import Any
 from unittest import mock
 
 import torch
-from tools.sglang_harness.loading import MAX_NEW_TOKENS, SIMULATED, Setup, benchmark, load
-from tools.sglang_harness.models import MODELS
+from tools.sglang_harness.loading import MAX_NEW_TOKENS, SIMULATED, Setup, benchmark, load, machine
+from tools.sglang_harness.models import CONFIGS
 
 
 def parse_arguments() -> tuple[argparse.Namespace, list[str]]:
@@ -24,11 +22,12 @@ def parse_arguments() -> tuple[argparse.Namespace, list[str]]:
         "python -m tools.sglang_harness.decode", description=__doc__, allow_abbrev=False
     )
     add = parser.add_argument
-    add("model", choices=MODELS)
+    add("model", choices=CONFIGS)
     add("--tiny", action="store_true", default=SIMULATED, help="the simulator's model, on a GPU too")
     add("--batch", type=int, nargs="+", help="default: 2 if tiny, else 1 32")
     add("--context", type=int, help="tokens in each prompt; default: 8 if tiny, else 480")
-    add("--dtype", choices=["float16", "bfloat16"], help="default: float16 if tiny, but not for DeepSeek")
+    add("--dtype", choices=["float16", "bfloat16"], help="default: mostly float16 if tiny, AWQ or GPTQ")
+    add("--dequantized", action="store_true", help="load a quantized model's weights as plain ones")
     add("--no-plugins", action="store_true")
     add("--save", metavar="FILE", help="write all logits to this file")
     add("--against", metavar="FILE", help="report the largest difference from the logits saved there")
@@ -38,9 +37,7 @@ def parse_arguments() -> tuple[argparse.Namespace, list[str]]:
     return options, rest
 
 
-def run(
-    driver: Any, machine: types.ModuleType, size: int, context: int
-) -> tuple[dict[str, Any], torch.Tensor]:
+def run(driver: Any, size: int, context: int) -> tuple[dict[str, Any], torch.Tensor]:
     """The report and logits of one batch. Inputs are fixed, so a different sample changes no later step."""
     model_batch, runner, logits = benchmark(), driver.torch_runner, []
     torch.manual_seed(0)
@@ -62,12 +59,11 @@ def run(
         first, _, batch = driver.extend(requests)
         tokens = [first.tolist()] + [driver.decode(next(inputs), batch)[0].tolist() for _ in range(3)]
     report = {"tokens": [step[:4] for step in tokens], "logits": logits[-1][0, :4].tolist()}
-    return report | machine.measure(runner, lambda: driver.decode(next(inputs), batch)), torch.stack(logits)
+    return report | machine().measure(runner, lambda: driver.decode(next(inputs), batch)), torch.stack(logits)
 
 
 def main() -> None:
     options, rest = parse_arguments()
-    machine = importlib.import_module(f"{__package__}.{'on_simulator' if SIMULATED else 'on_gpu'}")
     setup = Setup(
         options.model,
         rest,
@@ -76,13 +72,14 @@ def main() -> None:
         options.batch,
         options.context,
         not options.no_plugins,
+        options.dequantized,
     )
     reports, logits = {}, {}
     with contextlib.redirect_stdout(sys.stderr):
-        machine.install()
+        machine().install()
         driver = load(setup)
         for size in options.batch:
-            reports[size], logits[size] = run(driver, machine, size, options.context)
+            reports[size], logits[size] = run(driver, size, options.context)
             if not logits[size].isfinite().all():
                 sys.exit(f"batch {size}: some logits are not finite")
             if options.against:

@@ -13,7 +13,9 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from tools.sglang_harness.models import MODEL_FILES, Config, config_of, randomize
+from tools.sglang_harness.formats import FORMATS
+from tools.sglang_harness.models import CONFIGS, MODEL_FILES, QUANTIZED, Config, config_of
+from tools.sglang_harness.weights import Checkpoint, quantization_config, randomize
 
 SIMULATED = "SGLK_SIMULATE" in os.environ
 MAX_NEW_TOKENS = 128
@@ -28,11 +30,38 @@ class Setup:
     batches: Sequence[int] = (2,)
     context: int = 8
     loads_plugins: bool = True
+    is_dequantized: bool = False  # a quantized model's weights are loaded as plain ones
     config: Config = field(default_factory=dict)  # changes to the model's
-    adjust: Callable[[torch.nn.Module], None] = lambda model: None  # once the weights are random
+    adjust: Callable[[torch.nn.Module], None] | None = None  # once the weights are random
 
     def __post_init__(self) -> None:
-        self.dtype = self.dtype or ("float16" if self.tiny and self.model != "deepseek-v3" else "bfloat16")
+        is_half = self.tiny or "awq" in self.model or "gptq" in self.model  # SGLang alone takes only that
+        self.dtype = self.dtype or (
+            "float16" if is_half and self.model not in ("deepseek-v3", "gpt-oss-mxfp4") else "bfloat16"
+        )
+        self.form = FORMATS[QUANTIZED[self.model][1]] if self.model in QUANTIZED else None
+        self.kind = CONFIGS[self.model]["model_type"]
+
+    def whole_config(self) -> Config:
+        config = config_of(self.model, self.tiny) | {"torch_dtype": self.dtype}
+        if self.form and not self.is_dequantized:
+            config["quantization_config"] = quantization_config(self.kind, self.form)
+        return config | self.config
+
+    def fill(self, model: Any) -> None:
+        """In place of SGLang's dummy weights. A checkpoint goes through the model's own loader."""
+        device = "cpu" if self.tiny else "cuda"
+        if not self.form:
+            randomize(model, self.kind, device)
+        else:
+            tensors = Checkpoint(
+                self.whole_config(), self.form, self.is_dequantized, getattr(torch, self.dtype), device
+            )
+            holds_all_at_once = self.kind == "gpt_oss" and self.is_dequantized
+            for part in zip(tensors) if holds_all_at_once else [iter(tensors)]:
+                model.load_weights(part)
+        if self.adjust:
+            self.adjust(model)
 
 
 def import_only(model_types: Iterable[str]) -> None:
@@ -40,6 +69,11 @@ def import_only(model_types: Iterable[str]) -> None:
     models = Path(importlib.util.find_spec("sglang").origin).parent / "srt/models"
     others = {path.stem for path in models.iterdir()} - {MODEL_FILES.get(each, each) for each in model_types}
     os.environ["SGLANG_DISABLED_MODEL_ARCHS"] = ",".join(others)
+
+
+def machine() -> Any:
+    """The module that makes this machine a Radeon. Call its `install` before importing SGLang."""
+    return importlib.import_module(f"{__package__}.{'on_simulator' if SIMULATED else 'on_gpu'}")
 
 
 def benchmark() -> Any:
@@ -50,18 +84,27 @@ def benchmark() -> Any:
 
 def server_flags(setup: Setup) -> list[str]:
     largest = max(setup.batches)
+    tokens = largest * (setup.context + MAX_NEW_TOKENS)
     flags = "--load-format dummy --attention-backend triton --cuda-graph-backend-prefill disabled"
-    flags += f" --log-level warning --max-running-requests {largest} --mem-fraction-static 0.9"
-    flags += f" --max-total-tokens {largest * (setup.context + MAX_NEW_TOKENS)}"
-    flags += " --quantization fp8" if setup.model.endswith("fp8") else ""
+    flags += f" --log-level warning --max-running-requests {largest}"
+    flags += f" --mem-fraction-static 0.9 --max-total-tokens {tokens}"
+    if setup.model.endswith("fp8"):
+        flags += " --quantization fp8"
+    if setup.kind == "gpt_oss":  # its pools would need more tokens
+        flags += " --disable-hybrid-swa-memory"
+    if setup.kind.startswith("qwen3_5"):
+        flags += f" --disable-radix-cache --max-mamba-cache-size {largest}"
+    if setup.kind == "gemma4_text":  # it needs a pool for each size of head, and nearly all of an H100
+        flags += (
+            f" --swa-full-tokens-ratio 1 --max-total-tokens {max(tokens, 2048)} --mem-fraction-static 0.97"
+        )
     sizes = " ".join(map(str, setup.batches))
     flags += " --cuda-graph-backend-decode disabled" if SIMULATED else f" --cuda-graph-bs-decode {sizes}"
     return [*flags.split(), *setup.flags]
 
 
 def load(setup: Setup) -> Any:
-    config = config_of(setup.model, setup.tiny) | setup.config | {"torch_dtype": setup.dtype}
-    import_only([config["model_type"]])
+    import_only([setup.kind])
 
     from sglang.srt import plugins
 
@@ -70,13 +113,9 @@ def load(setup: Setup) -> Any:
 
     from sglang.srt.model_loader import loader
 
-    def fill(model: torch.nn.Module) -> None:
-        randomize(model, "cpu" if setup.tiny else "cuda")
-        setup.adjust(model)
-
-    loader.initialize_dummy_weights = fill
+    loader.initialize_dummy_weights = setup.fill
     with tempfile.TemporaryDirectory() as folder:
-        Path(folder, "config.json").write_text(json.dumps(config))
+        Path(folder, "config.json").write_text(json.dumps(setup.whole_config()))
         return _start(["--model-path", folder, *server_flags(setup)])
 
 

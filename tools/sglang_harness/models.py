@@ -1,8 +1,6 @@
-"""The models, as Hugging Face configurations, with random weights."""
+"""The models, as Hugging Face configurations."""
 
 from typing import Any
-
-import torch
 
 Config = dict[str, Any]
 
@@ -45,6 +43,79 @@ _QWEN3_30B_A3B = _QWEN3_8B | {
     "norm_topk_prob": True,
 }
 
+_GPT_OSS_20B = _DENSE | {
+    "architectures": ["GptOssForCausalLM"],
+    "model_type": "gpt_oss",
+    "num_hidden_layers": 24,
+    "vocab_size": 201088,
+    "hidden_size": 2880,
+    "intermediate_size": 2880,
+    "num_attention_heads": 64,
+    "head_dim": 64,
+    "num_local_experts": 32,
+    "num_experts_per_tok": 4,
+    "swiglu_limit": 7.0,
+    "sliding_window": 128,
+    "attention_bias": True,
+    "rms_norm_eps": 1e-5,
+}
+_QWEN35_27B = _QWEN3_8B | {
+    "architectures": ["Qwen3_5ForCausalLM"],
+    "model_type": "qwen3_5_text",
+    "num_hidden_layers": 64,
+    "vocab_size": 248320,
+    "hidden_size": 5120,
+    "intermediate_size": 17408,
+    "num_attention_heads": 24,
+    "num_key_value_heads": 4,
+    "head_dim": 256,
+    "full_attention_interval": 4,
+    "linear_num_key_heads": 16,
+    "linear_num_value_heads": 48,
+    "linear_conv_kernel_dim": 4,
+    "linear_key_head_dim": 128,
+    "linear_value_head_dim": 128,
+    "tie_word_embeddings": False,
+    "rope_theta": 1e7,
+    "rope_parameters": {
+        "rope_type": "default",
+        "rope_theta": 1e7,
+        "partial_rotary_factor": 0.25,
+        "mrope_section": [11, 11, 10],
+        "mrope_interleaved": True,
+    },
+}
+_QWEN35_35B_A3B = _QWEN35_27B | {
+    "architectures": ["Qwen3_5MoeForCausalLM"],
+    "model_type": "qwen3_5_moe_text",
+    "num_hidden_layers": 40,
+    "hidden_size": 2048,
+    "num_attention_heads": 16,
+    "num_key_value_heads": 2,
+    "linear_num_value_heads": 32,
+    "num_experts": 256,
+    "num_experts_per_tok": 8,
+    "moe_intermediate_size": 512,
+    "shared_expert_intermediate_size": 512,
+}
+_GEMMA_4_31B = _DENSE | {
+    "architectures": ["Gemma4ForCausalLM"],
+    "model_type": "gemma4_text",
+    "num_hidden_layers": 60,
+    "vocab_size": 262144,
+    "hidden_size": 5376,
+    "intermediate_size": 21504,
+    "num_key_value_heads": 16,
+    "head_dim": 256,
+    "sliding_window": 1024,
+    "num_global_key_value_heads": 4,  # in every sixth layer, and the last
+    "global_head_dim": 512,
+    "attention_k_eq_v": True,
+    "hidden_size_per_layer_input": 0,
+    "final_logit_softcapping": 30.0,
+    "max_position_embeddings": 40960,
+}
+
 # These three are here for their kinds of layer, and are run only tiny.
 _GEMMA_2 = _LLAMA_3_8B | {
     "architectures": ["Gemma2ForCausalLM"],
@@ -53,7 +124,7 @@ _GEMMA_2 = _LLAMA_3_8B | {
     "hidden_activation": "gelu_pytorch_tanh",
     "query_pre_attn_scalar": 128,
     "sliding_window": 64,
-    "attn_logit_softcapping": 0.0,  # Triton's interpreter has no tanh
+    "attn_logit_softcapping": 50.0,
     "final_logit_softcapping": None,
 }
 _GEMMA_3 = _GEMMA_2 | {"architectures": ["Gemma3ForCausalLM"], "model_type": "gemma3_text"}
@@ -104,10 +175,34 @@ MODELS: dict[str, Config] = {
     "deepseek-v3": _DEEPSEEK_V3,
     "gemma2": _GEMMA_2,
     "gemma3": _GEMMA_3,
+    "gemma4": _GEMMA_4_31B,
+    "qwen3.5": _QWEN35_27B,
+    "qwen3.5-moe": _QWEN35_35B_A3B,
 }
 
+# These load a random checkpoint: the configuration, and a format of `formats.py`.
+_INT4 = ("awq", "gptq", "w4a16", "w4a16-zeros")
+QUANTIZED: dict[str, tuple[Config, str]] = {
+    f"{name}-{form}": (config, form)
+    for name, config, forms in (
+        ("llama", _LLAMA_3_8B, (*_INT4, "gptq-act-order", "w4a16-act-order", "fp8-channel")),
+        ("qwen3", _QWEN3_8B, ("fp8-block",)),
+        ("qwen3-moe", _QWEN3_30B_A3B, (*_INT4, "fp8-channel", "fp8-block")),
+        ("qwen3.5", _QWEN35_27B, ("awq", "w4a16")),
+        ("qwen3.5-moe", _QWEN35_35B_A3B, ("awq", "w4a16")),
+        ("gpt-oss", _GPT_OSS_20B, ("mxfp4",)),
+    )
+    for form in forms
+}
+CONFIGS = MODELS | {name: config for name, (config, _) in QUANTIZED.items()}
+
 # The file in SGLang's models/, where that is not named as the model type.
-MODEL_FILES = {"deepseek_v3": "deepseek_v2", "gemma3_text": "gemma3_causal"}
+MODEL_FILES = {
+    "deepseek_v3": "deepseek_v2",
+    "gemma3_text": "gemma3_causal",
+    "gemma4_text": "gemma4_causal",
+    "qwen3_5_moe_text": "qwen3_5_text",
+}
 
 # Sizes that the simulator runs in seconds.
 _TINY = {
@@ -120,22 +215,14 @@ _TINY = {
     "num_experts": 16,
     "num_experts_per_tok": 2,
     "moe_intermediate_size": 128,
+    "num_local_experts": 8,
+    "shared_expert_intermediate_size": 128,
+    "full_attention_interval": 2,
+    "linear_num_key_heads": 1,
+    "linear_num_value_heads": 2,
+    "num_global_key_value_heads": 1,
 }
 
 
 def config_of(model: str, tiny: bool) -> Config:
-    return {name: _TINY.get(name, value) if tiny else value for name, value in MODELS[model].items()}
-
-
-def randomize(model: torch.nn.Module, device: str) -> None:
-    """Makes each layer matter and the logits peaked. SGLang's dummy weights give flat logits."""
-    generator = torch.Generator(device).manual_seed(0)
-    for name, weight in model.named_parameters():
-        if name.endswith(("weight_scale", "weight_scale_inv", "input_scale")):
-            weight.data.fill_(0.03 if "input" in name else 0.06)
-        elif weight.ndim > 0:
-            # In float32, because 16-bit draws differ between PyTorch releases.
-            noise = torch.randn(weight.shape, generator=generator, device=device, dtype=torch.float32)
-            scale = 1 if "embed" in name else (3 if "lm_head" in name else 1) / weight.shape[-1] ** 0.5
-            scale = 1 if weight.element_size() == 1 else scale  # FP8 codes
-            weight.data.copy_(1 + noise / 4 if weight.ndim == 1 else noise.mul_(scale))
+    return {name: _TINY.get(name, value) if tiny else value for name, value in CONFIGS[model].items()}

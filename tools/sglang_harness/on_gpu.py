@@ -18,7 +18,7 @@ AMD_LAUNCH_OPTIONS = ("waves_per_eu", "matrix_instr_nonkdim", "kpack")
 KINDS = {  # by kernel name; the first match wins
     "sglk": "^sglk_",
     "attention": "^_fwd_.*kernel|attention",
-    "matmul": "nvjet|Cijk_|gemm|gemv|cublas|splitKreduce|fused_moe_kernel|matmul",
+    "matmul": "nvjet|Cijk_|gemm(?!a)|gemv|cublas|splitKreduce|fused_moe_kernel|matmul",
     "other": "",
 }
 

@@ -1,6 +1,7 @@
 """Runs SGLang's Radeon path on CPU tensors, with sglk's kernels on the simulator, and counts its launches."""
 
 import collections
+import contextlib
 import os
 import types
 from collections.abc import Callable
@@ -8,15 +9,22 @@ from typing import Any
 from unittest import mock
 
 os.environ.update(TRITON_INTERPRET="1", TORCHDYNAMO_DISABLE="1", TVM_FFI_DISABLE_TORCH_C_DLPACK="1")
+os.environ.update(FLA_USE_FAST_OPS="1")  # or DeltaNet calls tl.exp by a name that the interpreter misses
 
 import torch
 import torch._dynamo  # before the patches below, which it must not see
 import triton.runtime.interpreter
-from tools.sglang_harness import hipcc_kernels, radeon
+from tools.sglang_harness import hipcc_kernels, radeon, triton_interpreter
 from torch import Tensor
 from torch.utils._python_dispatch import TorchDispatchMode, _disable_current_modes
 
-SEE_A_GPU = ("sglang.srt.layers.", "sglang.srt.models.", "sglang.kernels.")
+SEE_A_GPU = (
+    "sglang.srt.layers.",
+    "sglang.srt.models.",
+    "sglang.kernels.",
+    "sglang.srt.constrained.",
+    "sglang.srt.speculative.",
+)
 NO_LAUNCH = (
     "empty",
     "new_empty",
@@ -31,7 +39,6 @@ NO_LAUNCH = (
 launches = collections.Counter()
 built_with_hipcc = set()
 custom_operators = {}
-interpret_as_it_is = triton.runtime.interpreter.InterpretedFunction.run
 
 Function = Callable[..., Any]
 
@@ -72,34 +79,21 @@ def cpu_for_gpu(value: object) -> object:
     return "cpu" if isinstance(value, (str, torch.device)) and str(value).startswith("cuda") else value
 
 
-def interpret(kernel: object, *args: Any, **kwargs: Any) -> None:
-    """Triton's interpreter has no bfloat16 or FP8 arithmetic, so it gets float32 copies of those."""
-    copies = {}
-
-    def widen(x: Any) -> Any:
-        if not (
-            torch.is_tensor(x) and x.dtype in (torch.bfloat16, torch.float8_e4m3fn, torch.float8_e4m3fnuz)
-        ):
-            return x
-        whole = x.new_empty(0).set_(x.untyped_storage())
-        _, wide = copies.setdefault(whole.data_ptr(), (whole, whole.float()))
-        return wide.as_strided(x.shape, x.stride(), x.storage_offset())
-
-    interpret_as_it_is(kernel, *map(widen, args), **{name: widen(value) for name, value in kwargs.items()})
-    for whole, wide in copies.values():
-        whole.copy_(wide)
-
-
 def scaled_mm(
     a: Tensor, b: Tensor, scale_a: Tensor, scale_b: Tensor, bias: Tensor | None = None, out_dtype: Any = None
 ) -> Tensor:
     return ((a.float() * scale_a) @ (b.float() * scale_b) + (0 if bias is None else bias)).to(out_dtype)
 
 
-def load_jit(*_: object, cuda_wrappers: Any = (), **__: object) -> object:
-    built_with_hipcc.update(name for name, _ in cuda_wrappers)
+def load_jit(name: str, *args: Any, cuda_wrappers: Any = (), **kwargs: Any) -> object:
+    if not kwargs.get("cuda_files"):  # host code, such as the corpus of n-grams, is really built
+        from sglang.kernels.jit.utils.compile import loader
+
+        return loader.load_jit(name, *args, **kwargs)
+    print(f"harness: SGLang needs hipcc for {name}", flush=True)
+    built_with_hipcc.update(kernel for kernel, _ in cuda_wrappers)
     return types.SimpleNamespace(
-        **{name: one_launch("hipcc", getattr(hipcc_kernels, name)) for name, _ in cuda_wrappers}
+        **{kernel: one_launch("hipcc", getattr(hipcc_kernels, kernel)) for kernel, _ in cuda_wrappers}
     )
 
 
@@ -107,7 +101,8 @@ def install() -> None:
     answers = dict.fromkeys(["set_device", "synchronize", "empty_cache", "manual_seed_all"])
     answers |= {
         "is_available": True,
-        "device_count": 1,
+        "device_count": 8,
+        "get_allocator_backend": "simulator",
         "current_device": 0,
         "is_current_stream_capturing": False,
     }
@@ -118,7 +113,8 @@ def install() -> None:
     }
     for name, answer in answers.items():
         radeon.tell_sglang(name, lambda *_, answer=answer, **__: answer)
-    torch.cuda.Stream = torch.cuda.Event = torch.cuda.device = type("Idle", (mock.MagicMock,), {})
+    torch.cuda.Stream = torch.cuda.Event = type("Idle", (mock.MagicMock,), {})
+    torch.cuda.device = torch.cpu.device = contextlib.nullcontext
     get_module, enter_device = torch.get_device_module, torch.utils._device.DeviceContext.__init__
     torch.get_device_module = lambda device=None: get_module(device or "cuda")
     torch.utils._device.DeviceContext.__init__ = lambda self, device: enter_device(self, cpu_for_gpu(device))
@@ -138,7 +134,8 @@ def install() -> None:
     torch.library.Library.impl = implement
     torch.compile = lambda function=None, **_: one_launch("inductor", function) if function else torch.compile
     torch._scaled_mm = one_launch("matmul", scaled_mm)
-    triton.runtime.interpreter.InterpretedFunction.run = one_launch("triton", interpret)
+    triton.runtime.interpreter.InterpretedFunction.run = one_launch("triton", triton_interpreter.interpret)
+    triton_interpreter.complete()
     radeon.pose(
         types.SimpleNamespace(total_memory=24 << 30, multi_processor_count=32, warp_size=32, is_integrated=0)
     )

@@ -1,4 +1,4 @@
-"""Makes SGLang and its plugins see a Radeon without AITER. PyTorch, Inductor and Triton see the truth."""
+"""Makes SGLang and its plugins see a Radeon. PyTorch, Inductor and Triton see the truth."""
 
 import importlib.metadata
 import os
@@ -39,7 +39,7 @@ class Version(types.ModuleType):
 
 
 class Stub(types.ModuleType):
-    """SGLang imports AITER even when it is off. Every name in this exists, and none can be called."""
+    """With HARNESS_AITER set, AITER seems installed. Every name in it exists, and none can be called."""
 
     def __getattr__(self, name: str) -> "Stub":
         if name.startswith("__"):
@@ -63,20 +63,26 @@ class AiterFinder:
 
 def pose(hardware: object) -> None:
     """Call before importing SGLang. Sizes, such as the number of compute units, stay those of `hardware`."""
-    os.environ.update(SGLANG_USE_AITER="0", HF_HUB_OFFLINE="1", GLOO_SOCKET_IFNAME="lo")
+    os.environ.update(HF_HUB_OFFLINE="1", GLOO_SOCKET_IFNAME="lo", SGLANG_HOST_IP="127.0.0.1")
     sizes = {name: getattr(hardware, name) for name in dir(hardware) if not name.startswith("_")}
     properties = types.SimpleNamespace(**sizes | IDENTITY)
     torch.version.__class__ = Version
     tell_sglang("get_device_properties", lambda device=None: properties)
     tell_sglang("get_device_capability", lambda device=None: (properties.major, properties.minor))
     tell_sglang("get_device_name", lambda device=None: properties.name)
-    sys.meta_path.insert(0, AiterFinder())
+    if os.environ.get("HARNESS_AITER"):
+        sys.meta_path.insert(0, AiterFinder())
 
-    # One rank sends nothing, so it needs neither RCCL nor a rendezvous port.
+    # Ranks talk through Gloo, and meet in a file. That needs neither RCCL nor a port.
     first_group, new_group = dist.init_process_group, dist.new_group
-    dist.init_process_group = lambda *_, **__: first_group(
-        "gloo", store=dist.HashStore(), rank=0, world_size=1
-    )
+
+    def init_process_group(*_: object, rank: int = 0, world_size: int = 1, **__: object) -> None:
+        store = (
+            dist.FileStore(os.environ["HARNESS_STORE"], world_size) if world_size > 1 else dist.HashStore()
+        )
+        first_group("gloo", store=store, rank=rank, world_size=world_size)
+
+    dist.init_process_group = init_process_group
     dist.new_group = lambda ranks=None, *_, **__: new_group(ranks, backend="gloo")
 
     from sglang.srt.utils import get_amdgpu_memory_capacity as runs_rocminfo

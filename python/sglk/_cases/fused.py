@@ -50,13 +50,13 @@ def silu_quant(mode: str, tokens: int, width: int, dtype: torch.dtype = BF16, fp
 
 
 def _qk_formula(
-    q: Tensor,
+    q: Tensor | None,
     k: Tensor,
     q_weight: Tensor | None,
     k_weight: Tensor | None,
     eps: float,
     offset: float,
-    positions: Tensor,
+    positions: Tensor | None,
     table: Tensor,
     is_neox: bool,
     v: Tensor,
@@ -67,8 +67,9 @@ def _qk_formula(
     v_scale: Tensor | None,
 ) -> None:
     for heads, weight in (q, q_weight), (k, k_weight):
-        x = heads.float() if weight is None else normalized(heads, weight, eps, offset)
-        heads.copy_(rotated(positions, x, table, is_neox))
+        if heads is not None and positions is not None:
+            x = heads.float() if weight is None else normalized(heads, weight, eps, offset)
+            heads.copy_(rotated(positions, x, table, is_neox))
     for heads, cache, scale in (k, k_cache, k_scale), (v, v_cache, v_scale):
         limit = torch.finfo(cache.dtype).max
         stored = heads if scale is None else (heads.float() / scale).clamp(-limit, limit).to(cache.dtype)
@@ -97,6 +98,13 @@ def qk_store(
     least = size(q, q, k, k, v, positions, slots, table[:tokens], *(each[:tokens] for each in caches))
     args = (q, k, *weights, EPS, 0.0, positions, table, True, v, slots, *caches, *scales)
     return Call("sglk::qk_norm_rope_store", args, least)
+
+
+def kv_store(tokens: int, heads: int, cache: torch.dtype, head: int, dtype: torch.dtype = BF16) -> Call:
+    whole = qk_store(tokens, 0, heads, False, cache, head, dtype)
+    k, store = whole.args[1], whole.args[9:]
+    args = (None, k, None, None, EPS, 0.0, None, None, True, *store)
+    return Call(whole.op, args, 2 * size(k, store[2][:tokens]))
 
 
 FAMILY = Family(
@@ -174,12 +182,19 @@ FAMILY = Family(
             constants=["qk_few_threads_per_cu"],
             counted=[(1, 32, 8, True, BF16), (256, 32, 4, True, OCP)],
         ),
+        Case(
+            kv_store,
+            {"sglk::qk_norm_rope_store": _qk_formula},
+            small=[(3, 2, BF16, 96), (2, 1, F16, 512, F16), (5, 3, OCP, 72)],
+            workloads=[(32, 4, BF16, 512), (8192, 8, OCP, 96)],
+        ),
     ],
     kernels={
         "rms_norm_fp8.*.aligned.*": Code.STREAMING,
         "rms_norm_fp8.*": Code.DPP_ONLY,
         "quantize_rows.*.aligned*": Code.VECTOR_LOADS,
         "quantize_rows.*": Code.DPP_ONLY,
+        "store_any_heads": Code.STREAMING,
         "qk_norm_rope_store.*": Code.STREAMING,
     },
 )

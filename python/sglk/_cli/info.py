@@ -96,7 +96,7 @@ def _sglang_lines(sglang: dict[str, Any]) -> list[str]:
     for title, names in by_cause.items():
         lines += textwrap.wrap(f"{title}: {', '.join(names) or 'none'}", 96, subsequent_indent="  ")
     if "hipcc" in sglang["lacks"]:
-        lines.append("no hipcc: SGLang needs it for models other than Llama, Qwen3 and Qwen3-MoE")
+        lines.append("no hipcc: SGLang may need it for models other than those in docs/sglang.md")
     return lines
 
 

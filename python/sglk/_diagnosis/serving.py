@@ -22,7 +22,6 @@ def examine(findings: Findings) -> dict[str, object] | None:
     lacks = []
     if find_spec("aiter") is None:
         lacks.append("aiter")
-        findings.problems.append("SGLang imports aiter even with SGLANG_USE_AITER=0, and it is not installed")
     if not (
         shutil.which("hipcc") or shutil.which("hipcc", path=f"{os.environ.get('ROCM_PATH', '/opt/rocm')}/bin")
     ):

@@ -1,12 +1,9 @@
 """All-reduce over real links: a process for each GPU, set up as SGLang sets it up."""
 
-import pickle
 import tempfile
-import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import Any
 
 import torch
 
@@ -15,35 +12,14 @@ from sglk._cases.allreduce import assert_is_sum
 from sglk._core.isolation import isolated
 from sglk._core.loader import runtime
 from sglk._ranks.one_device import QUICK_WORLD_SIZES, shareable
+from sglk._ranks.rank import Rank
 
 _MAX_RANKS = 8
 _TIMEOUT_S = 180
 _ROUNDS = 3  # stale data shows only when memory is used again
 
 
-class _Rank:
-    """One process. Ranks exchange values through files, which needs neither a network nor RCCL."""
-
-    def __init__(self, index: int, size: int, folder: Path) -> None:
-        self.index, self.size, self._folder, self._exchanges = index, size, folder, 0
-
-    def gather(self, value: object) -> list[Any]:
-        self._exchanges += 1
-        paths = [self._folder / f"{self._exchanges}-{rank}" for rank in range(self.size)]
-        unfinished = paths[self.index].with_suffix(".part")
-        unfinished.write_bytes(pickle.dumps(value))
-        unfinished.rename(paths[self.index])
-        while not all(path.exists() for path in paths):
-            if (self._folder / "failed").exists():
-                raise RuntimeError("another rank failed")
-            time.sleep(0.002)
-        return [pickle.loads(path.read_bytes()) for path in paths]
-
-    def share(self, tensor: torch.Tensor) -> tuple[list[bytes], list[int]]:
-        return self.gather(bytes(allreduce.get_meta_buffer_ipc_handle(tensor))), [0] * self.size
-
-
-def _check_rank(rank: _Rank, devices: Sequence[torch.device]) -> None:
+def _check_rank(rank: Rank, devices: Sequence[torch.device]) -> None:
     device, one_hop, counts = devices[rank.index], True, [2056, 40008]
     if device.type == "cuda":
         torch.cuda.set_device(device)
@@ -86,11 +62,12 @@ def check_across(devices: Sequence[torch.device]) -> None:
     with tempfile.TemporaryDirectory() as folder:
 
         def run(index: int) -> None:
+            rank = Rank(index, len(devices), Path(folder))
             try:
-                isolated(_check_rank, _Rank(index, len(devices), Path(folder)), devices, timeout_s=_TIMEOUT_S)
+                isolated(_check_rank, rank, devices, timeout_s=_TIMEOUT_S)
             except RuntimeError as error:
                 failures.append(f"rank {index} of {len(devices)}: {error}")
-                Path(folder, "failed").touch()
+                rank.give_up()
 
         with ThreadPoolExecutor(len(devices)) as pool:
             list(pool.map(run, range(len(devices))))

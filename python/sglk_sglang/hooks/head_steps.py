@@ -1,5 +1,6 @@
 """The three steps of `qk_norm_rope_store`, from SGLang's layers. Several hooks combine them."""
 
+from collections.abc import Container
 from typing import Any
 
 import torch
@@ -16,7 +17,6 @@ Step = dict[str, Any]  # the operator's arguments for it
 
 ROPE = "srt.layers.rotary_embedding.base.RotaryEmbedding"
 POOL = "srt.mem_cache.memory_pool.MHATokenToKVPool"
-HEAD_SIZES = (64, 128, 256)
 
 
 def run_steps(q: Tensor | None, k: Tensor, head_dim: int, *steps: Step) -> None:
@@ -26,9 +26,9 @@ def run_steps(q: Tensor | None, k: Tensor, head_dim: int, *steps: Step) -> None:
     attempt(torch.ops.sglk.qk_norm_rope_store.default, *heads, **arguments)
 
 
-def expect_heads(head_dim: int, model: Model) -> None:
+def expect_heads(head_dim: int, model: Model, sizes: Container[int] = (64, 128, 256)) -> None:
     expect(model.dtype in HALVES, f"the model is {model.dtype}")
-    expect(head_dim in HEAD_SIZES, f"its heads are of {head_dim}")
+    expect(head_dim in sizes, f"its heads are of {head_dim}")
 
 
 def expect_plain_norms(q_norm: Any, k_norm: Any) -> None:

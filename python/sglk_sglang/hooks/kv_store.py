@@ -34,7 +34,7 @@ class Store(Hook):
 
     def __init__(self, layer: Any, model: Model) -> None:
         super().__init__(layer, model)
-        steps.expect_heads(layer.head_dim, model)
+        steps.expect_heads(layer.head_dim, model, range(8, 513, 8))
         steps.expect_plain_pool(layer, model)
         self.unwrap = sglang("srt.mem_cache.memory_pool.unwrap_write_loc")
 

@@ -9,7 +9,8 @@ from torch import Tensor
 
 from sglk_sglang._agreement import expect_agreement
 from sglk_sglang._hook import Hook
-from sglk_sglang._model import Model, environment
+from sglk_sglang._machine import environment
+from sglk_sglang._model import Model
 from sglk_sglang._refusal import attempt, expect
 from sglk_sglang._seam import with_parts
 from sglk_sglang._sglang import sglang

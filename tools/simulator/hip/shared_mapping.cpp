@@ -120,7 +120,19 @@ SharedMapping SharedMapping::import(const IpcHandle& handle) {
     fail(Status::kInvalidHandle,
          {"cannot open memory of process ", handle.process, ": it has been freed, or the process has ended"});
   }
-  return {std::move(file), handle.offset, handle.bytes};
+  SharedMapping mapping(std::move(file), handle.offset, handle.bytes);
+  if (const char* reachable = std::getenv("SGLK_SIM_LINK_BYTES"))
+    mapping.cut_off_after(std::strtoull(reachable, nullptr, 10));
+  return mapping;
+}
+
+void SharedMapping::cut_off_after(size_t bytes) {
+  const size_t kept = whole_pages(bytes);
+  if (kept >= bytes_.size()) return;
+  constexpr int kFlags = MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED;
+  if (mmap(bytes_.data() + kept, bytes_.size() - kept, PROT_READ | PROT_WRITE, kFlags, -1, 0) == MAP_FAILED) {
+    fail(Status::kOutOfMemory, {"cannot map ", bytes_.size(), " bytes: ", std::strerror(errno)});
+  }
 }
 
 IpcHandle SharedMapping::handle() const {

@@ -37,6 +37,9 @@ class SharedMapping {
  private:
   SharedMapping(Descriptor file, u64 offset, size_t bytes);
 
+  // As over a broken link: later pages take writes, which their owner never sees.
+  void cut_off_after(size_t bytes);
+
   Descriptor file_;
   u64 offset_;
   std::span<std::byte> bytes_;

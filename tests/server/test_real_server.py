@@ -1,0 +1,82 @@
+"""SGLang's HTTP server on the simulator, with a real model, no AITER and no hipcc."""
+
+import functools
+
+import pytest
+
+from server.judge import CASES, Judge, ask
+
+pytestmark = pytest.mark.simulator
+
+# These keep the simulator's server small. None is needed on a GPU.
+FLAGS = """--cuda-graph-backend-decode disabled --cuda-graph-backend-prefill disabled --max-total-tokens 1024
+--context-length 512 --max-running-requests 16 --chunked-prefill-size 32 --sleep-on-idle --skip-server-warmup
+--watchdog-timeout 3000 --random-seed 1"""
+NATIVE = "--attention-backend torch_native"  # Triton's interpreter is ten times slower
+
+judge_of = functools.cache(Judge)
+
+
+def check(model, flags, cases, tolerance=0.5, **variables):
+    """Returns the log, and each case's answers."""
+    from tools.sglang_harness.server import serving
+
+    with serving(model, f"{FLAGS} {flags}".split(), variables) as server:
+        answers, log = {case: ask(server, case) for case in cases}, server.log
+    errors = {case: max(map(judge_of(model).error, answers[case])) for case in cases}
+    assert {case: error for case, error in errors.items() if error > tolerance} == {}
+    assert "hot" not in answers or judge_of(model).greedy_share(answers["hot"]) < 0.7
+    assert "needs hipcc" not in log and "sglk leaves" not in log and "sglk in " in log
+    return log, answers
+
+
+def test_every_kind_of_request(smol):
+    check(smol, NATIVE, CASES)
+
+
+@pytest.mark.parametrize("target", ["gfx1100", pytest.param("gfx1201", marks=pytest.mark.full)])
+def test_no_flag_is_needed(smol, target):
+    log, _ = check(smol, "--dtype float16", ["greedy"], SGLK_SIMULATE=target)
+    assert "sglk makes Triton's attention the default" in log
+
+
+@pytest.mark.full
+def test_fp8(smol):
+    check(smol, f"{NATIVE} --quantization fp8 --kv-cache-dtype fp8_e4m3", CASES, tolerance=3)
+
+
+@pytest.mark.full
+def test_three_ranks(smol):
+    log, _ = check(smol, f"{NATIVE} --tp 3", ["greedy", "mixed", "prefix"])
+    assert log.count("sglk in ") == 1 and "ours does not take 3 ranks" in log
+
+
+@pytest.mark.full
+def test_drafts_are_accepted_and_the_temperature_holds(smol):
+    flags = "--dtype float16 --speculative-algorithm NGRAM --speculative-num-draft-tokens 4"
+    _, answers = check(smol, flags, ["repeat", "hot"])
+    assert answers["repeat"][1].reply["meta_info"]["spec_verify_ct"] < 5
+
+
+@pytest.mark.parametrize(
+    "reachable, finding",
+    [
+        (0, "a peer's signal did not arrive within 3 s"),
+        pytest.param(
+            33000, "a sum of 16 KiB was wrong", marks=pytest.mark.full
+        ),  # the flags arrive, the data does not
+        pytest.param(1 << 40, "ours is slower", marks=pytest.mark.full),
+    ],
+)
+def test_a_bad_link_leaves_a_working_server(reachable, finding):
+    from tools.sglang_harness.loading import Setup
+    from tools.sglang_harness.server import serving_random
+
+    setup = Setup("llama", [*NATIVE.split(), "--tp", "2", "--sleep-on-idle"])
+    with serving_random(setup, {"SGLK_SIM_LINK_BYTES": str(reachable)}) as server:
+        reply = server.generate(
+            input_ids=[5, 6, 7], sampling_params={"max_new_tokens": 3, "ignore_eos": True}
+        )
+        (line,) = (each for each in server.log.splitlines() if "the all-reduce of ranks" in each)
+    assert len(reply["output_ids"]) == 3
+    assert "is RCCL's" in line and finding in line
