@@ -62,9 +62,8 @@ def test_drafts_are_accepted_and_the_temperature_holds(smol):
     "reachable, finding",
     [
         (0, "a peer's signal did not arrive within 3 s"),
-        pytest.param(
-            33000, "a sum of 16 KiB was wrong", marks=pytest.mark.full
-        ),  # the flags arrive, the data does not
+        # The flags arrive, and the data does not.
+        pytest.param(33000, "a sum of 16 KiB was wrong", marks=pytest.mark.full),
         pytest.param(1 << 40, "ours is slower", marks=pytest.mark.full),
     ],
 )
@@ -73,7 +72,8 @@ def test_a_bad_link_leaves_a_working_server(reachable, finding):
     from tools.sglang_harness.server import serving_random
 
     setup = Setup("llama", [*NATIVE.split(), "--tp", "2", "--sleep-on-idle"])
-    with serving_random(setup, {"SGLK_SIM_LINK_BYTES": str(reachable)}) as server:
+    variables = {"SGLK_SIM_LINK_BYTES": str(reachable), "HARNESS_RCCL_SECONDS": "1e-9"}
+    with serving_random(setup, variables) as server:
         reply = server.generate(
             input_ids=[5, 6, 7], sampling_params={"max_new_tokens": 3, "ignore_eos": True}
         )

@@ -18,6 +18,10 @@ def pose() -> None:
 
         name, fill = "sglang.srt.model_loader.loader", loading.Setup(**json.loads(setup)).fill
         after_import(name, lambda: setattr(sys.modules[name], "initialize_dummy_weights", fill))
+    if seconds := os.environ.get("HARNESS_RCCL_SECONDS"):  # ours is timed in a child, which this misses
+        from sglk._ranks import link_trial
+
+        link_trial.seconds_for_each = lambda *_: float(seconds)
 
 
 pose()
