@@ -8,8 +8,10 @@ import pytest
 import torch
 
 import sgl_kernel  # noqa: F401  (registers the operators)
+from sglk._cases import FAMILY_NAMES, family
+from sglk._core.loader import runtime
 from support import simulator
-from support.devices import posing_as
+from support.devices import gpu_index, posing_as
 from support.targets import skip_if_too_new
 
 MARKERS = {
@@ -58,8 +60,12 @@ def pytest_collection_modifyitems(config, items):
     families = config.getoption("--family")
     markers = {item: {marker.name for marker in item.iter_markers()} for item in items}
 
+    target = runtime.target_of(gpu_index(torch.device(config.getoption("--device"))))
+    absent = {name for name in FAMILY_NAMES if not family(name).runs_on(target)}
+
     def is_wanted(item):
-        return not markers[item] & unwanted and (not families or families_of(item) & set(families))
+        own = families_of(item)
+        return not (markers[item] & unwanted or own & absent) and (not families or own & set(families))
 
     config.hook.pytest_deselected(items=[item for item in items if not is_wanted(item)])
     items[:] = sorted(filter(is_wanted, items), key=lambda item: "whole_run" in markers[item])

@@ -24,6 +24,7 @@ SIZES = ("workgroups", "waves", "workgroups_per_cu")
 UNITS = (
     "vector",
     "transcendental",
+    "matrix",
     "scalar",
     "scalar_load",
     "load",
@@ -42,6 +43,7 @@ BUDGETED_TARGETS = ("gfx942", "gfx950", "gfx1100", "gfx1201")
 _BUDGETED = (
     "workgroups_per_cu",
     "vector",
+    "matrix",
     "scalar",
     "lds",
     "lds_conflict_cycles",

@@ -24,7 +24,7 @@ _DEVICE_OPTIONS = (
         "-std=c++17",
         f"-I{ROOT}",
     ),
-    *("-DSGLK_WAVE_SIZE=64", "-DSGLK_FP8_FORMAT=kFnuz"),
+    *("-DSGLK_WAVE_SIZE=64", "-DSGLK_MATRIX_MFMA", "-DSGLK_FP8_FORMAT=kFnuz"),
 )
 
 

@@ -43,6 +43,7 @@ RANK_TESTS = ("tests/allreduce/test_machines.py", "tests/allreduce/test_processe
 COMMAND_TESTS = ("tests/cache", "tests/cli")
 
 SGLANG_TESTS, SERVER_TESTS = "tests/serving", "tests/server"
+CHECKPOINT_TESTS = f"{SGLANG_TESTS}/test_checkpoints.py"
 COST_TESTS = "tests/cost"
 
 # Kept between runs, since an entry's key covers its sources and its compiler.
@@ -127,8 +128,11 @@ def compiled_only_job(pairing: Pairing) -> Job:
 def sglang_jobs(hiprtc: Hiprtc, full: bool) -> list[Job]:
     pairing, options = Pairing(hiprtc, sglang_torch(), ()), ["--full"] if full else []
     jobs = [
-        pairing.pytest("SGLang's model runner", "gfx1201", SGLANG_TESTS, *options),
+        pairing.pytest(
+            "SGLang's model runner", "gfx1201", SGLANG_TESTS, *(options or ignoring(CHECKPOINT_TESTS))
+        ),
         pairing.pytest("SGLang's server", "gfx1201", SERVER_TESTS, "-rs", *options),
+        pairing.pytest("SGLang's quantized models", "gfx1100", CHECKPOINT_TESTS, *options),
     ]
 
     def other_release() -> dict[str, str]:

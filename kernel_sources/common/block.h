@@ -11,6 +11,10 @@ SGLK_DEVICE u32 wave_index() {
   return uniform(thread_index() / kWaveSize);
 }
 
+SGLK_DEVICE u32 fresh_lane_index() {
+  return fresh_thread_index() % kWaveSize;
+}
+
 template <class T, int kThreads>
 struct WaveResults {
   static_assert(kThreads % kWaveSize == 0);

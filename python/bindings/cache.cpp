@@ -5,6 +5,7 @@
 #include "runtime/jit/code_object.h"
 #include "runtime/jit/miss.h"
 #include "runtime/jit/recipe.h"
+#include "runtime/jit/stored_tunings.h"
 
 namespace sglk {
 namespace {
@@ -65,9 +66,19 @@ std::pair<KeyFields, py::bytes> read_entry(const Path& path) {
   return {fields, entry->payload};
 }
 
+void bind_tunings(py::module_& module) {
+  module.attr("TUNING_PREFIX") = kTuningPrefix;
+  py::class_<cache::Key>(module, "TuningKey")
+      .def(py::init(&tuning_key), WithoutGil())
+      .def("fields", [](const cache::Key& key) { return fields_of(key.text); })
+      .def("find", [](const cache::Key& key) { return py::bytes(find_tuning(key).value_or("")); })
+      .def("store", store_tuning, WithoutGil());
+}
+
 }  // namespace
 
 void bind_cache(py::module_& module) {
+  bind_tunings(module);
   py::register_exception<cache::DamagedEntry>(module, "DamagedEntry", PyExc_RuntimeError);
   py::register_exception<cache::UnreadableEntry>(module, "UnreadableEntry", PyExc_RuntimeError);
   module.def("distrust", [](const Path& path) { return store_at(path.parent_path()).distrust(path); });

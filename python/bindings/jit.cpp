@@ -41,6 +41,8 @@ void bind_targets(py::module_& module) {
       .def_readonly("lds_bytes", &Target::lds_bytes)
       .def_readonly("topk_lds_bytes", &Target::topk_lds_bytes)
       .def_property_readonly("is_amd", [](const Target& target) { return target.vendor == Vendor::kAmd; })
+      .def_property_readonly("has_matrix_unit",
+                             [](const Target& target) { return target.matrix != MatrixUnit::kNone; })
       .def_property_readonly("fp8_format", [](const Target& target) {
         return target.fp8 == Fp8Format::kFnuz ? "E4M3 FNUZ" : "E4M3 OCP";
       });
@@ -59,7 +61,7 @@ void bind_catalogue(py::module_& module) {
   py::class_<Variant>(module, "Variant")
       .def_readonly("name", &Variant::name)
       .def_readonly("family", &Variant::family)
-      .def_readonly("threads", &Variant::threads)
+      .def("threads_on", &Variant::threads_on)
       .def_readonly("args_bytes", &Variant::args_bytes)
       .def_property_readonly("symbol", &Variant::symbol)
       .def_property_readonly("source", [](const Variant& variant) { return program_for(variant).text; })
@@ -91,11 +93,27 @@ void load_variant(std::optional<int> gpu_index, const std::string& variant) {
   on_device(gpu_index, [&](Call& call) { call.device().preload(find_variant(variant)); });
 }
 
-// The variants that `calls` would launch.
-std::set<std::string> rehearse(const py::function& calls) {
+// What `calls` would launch, and the problems among them that can be tuned.
+auto rehearse(const py::function& calls) {
   Rehearsal rehearsal;  // NOLINT(misc-const-correctness): operators fill it
   calls();
-  return rehearsal.variants;
+  std::vector<std::tuple<std::string, int64_t, int>> launches;
+  launches.reserve(rehearsal.launches.size());
+  for (const auto& [variant, blocks, threads] : rehearsal.launches)
+    launches.emplace_back(variant, blocks, threads);
+  return std::pair(launches, rehearsal.problems);
+}
+
+// Without a method, the rule serves again.
+void set_tuning(std::optional<int> gpu_index, const std::string& problem,
+                const std::optional<std::string>& method, Doublings doublings) {
+  on_device(gpu_index, [&](Call& call) {
+    call.device().tunings().set(problem, method ? std::optional(Tuning{*method, doublings}) : std::nullopt);
+  });
+}
+
+void trust_matrix_unit(std::optional<int> gpu_index, bool trusts) {
+  on_device(gpu_index, [&](Call& call) { call.device().trust_matrix_unit(trusts); });
 }
 
 std::map<std::string, int> constants(std::optional<int> gpu_index) {
@@ -119,6 +137,8 @@ void set_constant(std::optional<int> gpu_index, std::string_view name, int value
 void bind_jit(py::module_& module) {
   module.def("load_variant", load_variant, WithoutGil());
   module.def("rehearse", rehearse);
+  module.def("set_tuning", set_tuning, WithoutGil());
+  module.def("trust_matrix_unit", trust_matrix_unit, WithoutGil());
   module.def("is_refusal", Refusal::was_thrown_with);
   module.def("constants", constants, WithoutGil());
   module.def("set_constant", set_constant, WithoutGil());

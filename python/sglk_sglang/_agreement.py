@@ -23,20 +23,24 @@ def form_of(value: Any) -> Any:
 
 
 def expect_agreement(
-    ours: Any, theirs: Any, subject: str = "the result", precision: torch.dtype | None = None
+    ours: Any,
+    theirs: Any,
+    subject: str = "the result",
+    precision: torch.dtype | None = None,
+    judge: str = "SGLang",
 ) -> None:
     """Of tensors, or tuples of them. `precision` is the dtype whose rounding to allow, if not their own."""
     if form_of(ours) != form_of(theirs):
-        raise Disagreement(f"{subject} is {form_of(ours)}, and SGLang's is {form_of(theirs)}")
+        raise Disagreement(f"{subject} is {form_of(ours)}, and {judge}'s is {form_of(theirs)}")
     for got, want in zip(tensors_in(ours), tensors_in(theirs)):
         if not got.is_floating_point():
             if not torch.equal(got, want):
-                raise Disagreement(f"{subject} differs from SGLang's")
+                raise Disagreement(f"{subject} differs from {judge}'s")
         elif got.numel() > 0 and not _are_close(
             got.double(), want.double(), torch.finfo(precision or got.dtype)
         ):
             error = (got.double() - want.double()).norm() / want.double().norm()
-            raise Disagreement(f"{subject} is {error:.1%} off SGLang's")
+            raise Disagreement(f"{subject} is {error:.1%} off {judge}'s")
 
 
 def _are_close(got: Tensor, want: Tensor, precision: torch.finfo) -> bool:

@@ -1,10 +1,13 @@
 """Chooses for each layer between a hook and SGLang's own code, once, before any graph is captured."""
 
 import contextlib
+import inspect
 from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
+from sglk._core.preload import load_side_by_side
 from sglk_sglang._agreement import Disagreement
 from sglk_sglang._hook import Hook
 from sglk_sglang._model import Model
@@ -12,11 +15,14 @@ from sglk_sglang._obstacles import misfit, unwanted
 from sglk_sglang._ranks import failures_of_all_ranks
 from sglk_sglang._refusal import Refusal
 from sglk_sglang._seam import Seam
-from sglk_sglang._self_check import SelfCheck, load_side_by_side, undisturbed
+from sglk_sglang._self_check import SelfCheck, undisturbed
 from sglk_sglang._settings import Settings
 from sglk_sglang._sglang import is_method, log
 from sglk_sglang._table import Row, report
+from sglk_sglang._trial import Sides
+from sglk_sglang._tuning import tune
 from sglk_sglang.hooks import HOOKS
+from sglk_sglang.packing import packed_workloads, rows_of_packed_layers
 
 
 @dataclass
@@ -50,7 +56,8 @@ class _Choice:
 def prepare_to_load(runner: Any, settings: Settings) -> None:
     model = Model(runner, settings)
     for hook in HOOKS:
-        if "before_loading" in vars(hook) and not _obstacle(hook, model) and not misfit(hook):
+        has_work = inspect.getattr_static(hook, "before_loading") is not vars(Hook)["before_loading"]
+        if has_work and not _obstacle(hook, model) and not misfit(hook):
             hook.before_loading(model)
 
 
@@ -62,9 +69,13 @@ def serve(runner: Any, settings: Settings) -> None:
             _ask_each_layer(choice, model)
     _check(choices, model)
     _agree(choices, model)
+    tuning = _tune(choices, model)
     for choice in choices:
         _bind(choice)
-    report(type(runner.model).__name__, [choice.row for choice in choices])
+    report(
+        type(runner.model).__name__,
+        [*rows_of_packed_layers(model), *(choice.row for choice in choices), tuning],
+    )
 
 
 def _obstacle(hook: type[Hook], model: Model) -> str | None:
@@ -94,13 +105,30 @@ def _check(choices: list[_Choice], model: Model) -> None:
     with undisturbed(model):
         for choice, key in _each_key(choices):
             with choice.step(key):
-                choice.checks[key] = SelfCheck(choice.by_key[key][0], choice.checks.values())
+                hook = choice.by_key[key][0]
+                choice.checks[key] = SelfCheck(partial(hook.trials, _sides_of(hook)), choice.checks.values())
         variants = {name for choice in choices for check in choice.checks.values() for name in check.variants}
-        if variants:
-            load_side_by_side(variants, model)
+        load_side_by_side(variants, model.gpu_index)
         for choice, key in _each_key(choices):
             with choice.step(key):
                 choice.checks[key].judge()
+
+
+def _sides_of(hook: Hook) -> Sides:
+    return Sides(Seam(hook.target, hook.layer).original(), hook)
+
+
+def _tune(choices: list[_Choice], model: Model) -> Row:
+    workloads = list(packed_workloads(model))
+    for choice, key in _each_key(choices):
+        first, *_ = alike = choice.by_key[key]
+        workloads += first.workloads(_sides_of(first), alike)
+    with undisturbed(model):
+        row = tune(workloads, model)
+    for choice, key in _each_key(choices):
+        with choice.step(key):
+            choice.by_key[key][0].expect_gain()
+    return row
 
 
 def _each_key(choices: list[_Choice]) -> Iterator[tuple[_Choice, Hashable]]:

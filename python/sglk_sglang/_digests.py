@@ -22,6 +22,7 @@ DIGESTS = {
     "srt.layers.quantization.fp8_activation.DenseSiluAndMulQuant.forward_decode": "3d1bbd171036",
     "srt.layers.quantization.fp8_utils.apply_fp8_linear": "30d833a1853b",
     "srt.layers.quantization.fp8_utils.triton_w8a8_block_fp8_linear": "e4cd2b2c9242",
+    "srt.layers.quantization.moe_wna16.MoeWNA16Method.get_weight_loader": "5d58a2220aeb",
     "srt.layers.sampler.Sampler._sample_from_probs": "b4a761869dfb",
     "srt.layers.sampler.Sampler.forward": "410df0a72080",
     "srt.models.deepseek_v2.DeepseekV2MLP.forward": "a89d2508410d",

@@ -11,9 +11,11 @@ _RUNNER = "srt.model_executor.model_runner.ModelRunner"
 def enter(settings: Settings) -> None:
     def load_model(original: Function, runner: Any, *args: Any, **kwargs: Any) -> Any:
         from sglk_sglang._choice import prepare_to_load
+        from sglk_sglang.packing import packing_weights
 
         prepare_to_load(runner, settings)
-        return original(runner, *args, **kwargs)
+        with packing_weights(runner, settings):
+            return original(runner, *args, **kwargs)
 
     def init_attention_backends(original: Function, runner: Any, *args: Any, **kwargs: Any) -> Any:
         """The model, its pools and its backends now stand, and no graph has been captured."""

@@ -5,6 +5,7 @@ from typing import Any, ClassVar
 
 import torch
 
+from sglk._tuning.problem import Workload
 from sglk_sglang._model import Model
 from sglk_sglang._sglang import Function
 from sglk_sglang._trial import Sides, Trial
@@ -50,3 +51,10 @@ class Hook:
     def trials(self, sides: Sides, rows: int) -> Iterable[Trial]:
         """Calls for the self-check to judge, on a batch of that many rows."""
         raise NotImplementedError
+
+    def workloads(self, sides: Sides, alike: Sequence[Any]) -> Iterable[tuple[int, Workload]]:
+        """Calls to tune, each with its number of rows. `alike` are the hooks with this one's key."""
+        return ()
+
+    def expect_gain(self) -> None:
+        """After tuning. Raises `Refusal` if SGLang's code has kept every call."""

@@ -31,3 +31,12 @@ def gpu_index() -> int | None:
     """Of the current GPU. None on the simulator, whose tensors are the CPU's."""
     probe = torch.empty(0, device="cuda")
     return None if probe.is_cpu else probe.get_device()
+
+
+def has_fp8_products() -> bool:
+    return architecture().startswith(("gfx94", "gfx95", "gfx12"))
+
+
+def has_mxfp4_products() -> bool:
+    """Those that SGLang has kernels for."""
+    return architecture().startswith("gfx95")

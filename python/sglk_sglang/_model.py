@@ -1,6 +1,6 @@
 """What hooks know of the model that they serve, and of its server."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from functools import cached_property
 from typing import Any, TypeVar
 
@@ -22,6 +22,7 @@ class Model:
         self.dtype: torch.dtype = runner.model_config.dtype
         self.gpu_index = gpu_index()
         self.uses_aiter = uses_aiter()
+        self.ours_is_faster: dict[Hashable, bool] = {}  # than SGLang, by a hook's name for a kind of call
         self._remembered: dict[Any, Any] = {}
 
     def remembered(self, survey: Callable[["Model"], Found]) -> Found:
@@ -62,6 +63,16 @@ class Model:
     @property
     def speculates(self) -> bool:
         return not self.runner.spec_algorithm.is_none()
+
+    @property
+    def draft_tokens(self) -> int:
+        """That each request brings to a step."""
+        return (self.speculates and self.arguments.speculative_num_draft_tokens) or 1
+
+    def batch_sizes(self, most: int, rows_of_request: int = 1) -> list[int]:
+        """The powers of two that cover a decode step's rows, up to `most`."""
+        rows = self.runner.max_running_requests * rows_of_request
+        return [1 << bit for bit in range((min(rows, most) - 1).bit_length() + 1)]
 
     def random(self, *shape: int, dtype: torch.dtype | None = None) -> Tensor:
         """Normally distributed, and by default of the model's dtype."""

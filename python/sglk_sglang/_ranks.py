@@ -5,12 +5,15 @@ later.
 """
 
 import collections
+import contextlib
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from datetime import timedelta
 from typing import Any
 
 import torch.distributed as dist
+
+from sglk_sglang._sglang import sglang
 
 TIMEOUT = timedelta(seconds=120)  # ranks may be compiling
 
@@ -23,13 +26,36 @@ def failures_of_all_ranks(runner: Any, own: Failures, titles: Sequence[str]) -> 
     if not dist.is_initialized() or dist.get_world_size() == 1:
         return own
     # Not every stage of a pipeline has a draft model.
-    ranks = runner.tp_group.ranks if runner.is_draft_worker else range(dist.get_world_size())
+    ranks = _tensor_parallel_ranks() if runner.is_draft_worker else range(dist.get_world_size())
+    return agree(_store_of(ranks), dist.get_rank(), ranks, own, titles)
+
+
+def from_first_rank(make: Callable[[], str]) -> str:
+    """What the first of the ranks that share a layer makes. All get an empty text if it is late."""
+    if not dist.is_initialized() or len(ranks := _tensor_parallel_ranks()) == 1:
+        return make()
+    store = _store_of(ranks)
+    if dist.get_rank() == ranks[0]:
+        text = make()
+    else:
+        text = ""
+        with contextlib.suppress(RuntimeError):
+            store.wait(["decision"], TIMEOUT)
+    decision: str = json.loads(store.compare_set("decision", "", json.dumps(text)))
+    return decision
+
+
+def _tensor_parallel_ranks() -> Sequence[int]:
+    ranks: Sequence[int] = sglang("srt.distributed.parallel_state.get_tp_group")().ranks
+    return ranks
+
+
+def _store_of(ranks: Sequence[int]) -> Any:
     group = f"sglk/{ranks[0]}-{ranks[-1]}"
     _rounds[group] += 1
-    store = dist.distributed_c10d.PrefixStore(
+    return dist.distributed_c10d.PrefixStore(
         f"{group}/{_rounds[group]}", dist.distributed_c10d._get_default_store()
     )
-    return agree(store, dist.get_rank(), ranks, own, titles)
 
 
 def agree(

@@ -2,24 +2,19 @@
 
 import contextlib
 import functools
-import os
-from collections.abc import Collection, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from unittest import mock
 
 import torch
 
 import sgl_kernel  # noqa: F401  (registers the operators)
 from sglk._core.loader import runtime
-from sglk_sglang._hook import Hook
 from sglk_sglang._model import Model
-from sglk_sglang._seam import Seam
-from sglk_sglang._sglang import has, log
-from sglk_sglang._trial import Sides
+from sglk_sglang._sglang import has
+from sglk_sglang._trial import Trial
 
 # The first two are always judged, and a later one if it brings another kernel.
 _BATCHES = (1, 19, 160, 1100)
-_MAX_COMPILERS = 8
 
 # Each would run hipcc. Told no, its caller does the same work in PyTorch.
 _JIT_PROBES = (
@@ -29,26 +24,32 @@ _JIT_PROBES = (
 
 
 class SelfCheck:
-    """Making one rehearses the hook's trials, and so learns their kernels."""
+    """Making one rehearses the trials, and so learns their kernels."""
 
-    def __init__(self, hook: Hook, others: Iterable["SelfCheck"]) -> None:
-        """`others` are of the same hook, on other layers."""
-        self._hook, self._sides = hook, Sides(Seam(hook.target, hook.layer).original(), hook)
+    def __init__(
+        self,
+        trials: Callable[[int], Iterable[Trial]],
+        others: Iterable["SelfCheck"],
+        batches: Sequence[int] = _BATCHES,
+    ) -> None:
+        """`trials` takes a number of rows. `others` are of the same kind, on other layers."""
+        self._trials = trials
         self._batches: list[int] = []
         self.variants: set[str] = {name for other in others for name in other.variants}
-        for rows in _BATCHES:
-            variants = runtime.rehearse(functools.partial(self._rehearse, rows))
-            if rows in _BATCHES[:2] or not variants <= self.variants:
+        for rows in batches:
+            launches, _ = runtime.rehearse(functools.partial(self._rehearse, rows))
+            variants = {variant for variant, *_ in launches}
+            if rows in batches[:2] or not variants <= self.variants:
                 self._batches.append(rows)
                 self.variants |= variants
 
     def _rehearse(self, rows: int) -> None:
-        for trial in self._hook.trials(self._sides, rows):
+        for trial in self._trials(rows):
             trial.rehearse()
 
     def judge(self) -> None:
         for rows in self._batches:
-            for trial in self._hook.trials(self._sides, rows):
+            for trial in self._trials(rows):
                 trial.judge()
 
 
@@ -66,17 +67,3 @@ def undisturbed(model: Model) -> Iterator[None]:
             stack.enter_context(mock.patch(f"sglang.{probe}", return_value=False))
         yield
     torch.cuda.empty_cache()
-
-
-def load_side_by_side(variants: Collection[str], model: Model) -> None:
-    """A kernel that fails to load is left to the trial that needs it, which fails for the same reason."""
-    target = runtime.target_of(model.gpu_index).name
-    if missing := [each for each in variants if not runtime.is_cached(each, target, None)]:
-        log.info(
-            "sglk is compiling kernels for %s: %d to go. `sglk prewarm` does that ahead of time",
-            target,
-            len(missing),
-        )
-    with ThreadPoolExecutor(min(len(os.sched_getaffinity(0)), _MAX_COMPILERS)) as pool:
-        for variant in variants:
-            pool.submit(runtime.load_variant, model.gpu_index, variant)

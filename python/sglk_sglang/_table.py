@@ -14,8 +14,11 @@ class Row:
     served: int = 0  # layers
     left: list[str] = field(default_factory=list)  # a reason for each of the others, or one for all
     is_loss: bool = False  # it would be served, were SGLang and the GPU as we know them
+    remark: str = ""  # in place of all that
 
     def outcome(self) -> str:
+        if self.remark:
+            return self.remark
         reasons = "; ".join(dict.fromkeys(" ".join(reason.split()) for reason in self.left))
         if not self.served:
             return f"SGLang: {reasons}"
@@ -29,7 +32,7 @@ class Row:
 def report(model_name: str, rows: Sequence[Row]) -> None:
     if dist.is_initialized() and dist.get_rank() > 0 and not any(row.is_loss for row in rows):
         return
-    rows = [row for row in rows if row.served or row.left]
+    rows = [row for row in rows if row.served or row.left or row.remark]
     width = max(len(row.title) for row in rows)
     log.info(
         "sglk in %s:%s", model_name, "".join(f"\n  {row.title:{width}}  {row.outcome()}" for row in rows)

@@ -7,6 +7,7 @@
 
 #include "kernel_sources/common/argument_fault.h"
 #include "runtime/device/constant.h"
+#include "runtime/device/tunings.h"
 #include "runtime/device/watched_word.h"
 #include "runtime/driver/driver.h"
 #include "runtime/jit/catalogue.h"
@@ -43,6 +44,12 @@ class Device {
   int constant(const Constant& which) const { return constants_[which.id()]; }
   void set_constant(const Constant& which, int value) { constants_[which.id()] = value; }
 
+  Tunings& tunings() { return tunings_; }
+
+  // Unless a self-check has found it wrong on this GPU. Products then use dot products.
+  bool trusts_matrix_unit() const { return trusts_matrix_unit_; }
+  void trust_matrix_unit(bool trusts) { trusts_matrix_unit_ = trusts; }
+
  private:
   Function load(const Variant& variant);
   std::string code_of(const Variant& variant) const;
@@ -54,6 +61,8 @@ class Device {
   std::vector<int> constants_;
   std::vector<std::atomic<Function>> functions_;
   std::array<std::atomic<WatchedWord*>, 2> fault_words_{};
+  Tunings tunings_;
+  std::atomic<bool> trusts_matrix_unit_ = true;
 };
 
 }  // namespace sglk

@@ -24,10 +24,13 @@ struct Variant {
   std::string function;  // "sglk::activate<sglk::BF16, sglk::Activation(0), true>"
   std::string args_type;
   size_t args_bytes;
-  int threads;  // the most that a workgroup may have
+  int threads;  // the most that a workgroup may have, or else
+  int waves;
   int resident_blocks;
   LdsLimit dynamic_lds_limit;
   std::function<bool(const Target&)> exists_on;
+
+  int threads_on(const Target& target) const { return waves > 0 ? waves * target.wave_size : threads; }
 
   // The kernel's name in its code object, and so in profilers: "sglk_activate_bf16_silu".
   std::string symbol() const;

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "runtime/jit/recipe.h"
+#include "runtime/jit/stored_tunings.h"
 #include "runtime/support/text.h"
 
 namespace sglk {
@@ -65,7 +66,9 @@ std::string explain_absence(const cache::Key& key, const cache::Store& store) {
   for (const cache::StoredFile& file : files) targets.insert(target_of(file.label));
   if (!targets.contains(target_of(key.label))) return concat(folder, " holds only ", join(targets, ", "));
   const bool is_outdated = std::ranges::any_of(files, [](const cache::StoredFile& file) {
-    return std::ranges::count(catalogue(), file.label.substr(file.label.find('.') + 1), &Variant::name) == 0;
+    const std::string variant = file.label.substr(file.label.find('.') + 1);
+    return !variant.starts_with(kTuningPrefix) &&
+           std::ranges::count(catalogue(), variant, &Variant::name) == 0;
   });
   return folder + " has no entry for it" + (is_outdated ? ", and has kernels of another release" : "");
 }

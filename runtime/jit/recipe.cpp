@@ -18,9 +18,11 @@ std::string digest(const Program& program) {
 }  // namespace
 
 Program program_for(const Variant& variant) {
+  const std::string threads =
+      variant.waves > 0 ? concat(variant.waves, " * SGLK_WAVE_SIZE") : concat(variant.threads);
   const std::string text = concat("#include \"", variant.file, "\"\nSGLK_KERNEL(", variant.symbol(), ", ",
-                                  variant.threads, ", ", variant.resident_blocks, ", ", variant.args_type,
-                                  ", ", variant.args_bytes, ", ", variant.function, ")\n");
+                                  threads, ", ", variant.resident_blocks, ", ", variant.args_type, ", ",
+                                  variant.args_bytes, ", ", variant.function, ")\n");
   return {.name = variant.name, .text = text, .headers = sources_included_by(text)};
 }
 

@@ -46,14 +46,14 @@ Stream Call::stream() {
 }
 
 void Call::launch(const Variant& variant, LaunchShape shape, const void* args) {
-  if (shape.threads == 0) shape.threads = variant.threads;
+  if (shape.threads == 0) shape.threads = variant.threads_on(target());
   require(shape.blocks <= kMaxThreads / shape.threads && shape.blocks_y <= kMaxBlocksY, "the input needs ",
           shape.blocks, " x ", shape.blocks_y, " workgroups, which is more than one launch can have");
   has_begun_ = true;
   require(shape.lds_bytes == 0 || shape.lds_bytes <= variant.dynamic_lds_limit(target()), variant.name,
           " asks for more LDS than it declares; please report this");
   if (Rehearsal* rehearsal = Rehearsal::current()) {
-    rehearsal->variants.insert(variant.name);
+    rehearsal->launches.push_back({variant.name, shape.blocks * shape.blocks_y, shape.threads});
     return;
   }
   device_->driver().launch(device_->ordinal(), stream(), device_->function(variant), shape, args);
@@ -61,7 +61,7 @@ void Call::launch(const Variant& variant, LaunchShape shape, const void* args) {
 
 void* Call::scratch_bytes(int64_t bytes) {
   has_begun_ = true;
-  return view_of(scratch_.emplace_back(allocate_bytes(place_, bytes))).data;
+  return view_of(scratch_.emplace_back(allocate(place_, DType::kUInt8, {&bytes, 1}))).data;
 }
 
 uint32_t* Call::fault_word(ArgumentFault fault) {

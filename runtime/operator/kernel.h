@@ -40,8 +40,6 @@ class Launcher {
 
   explicit Launcher(const Variant& variant) : variant_(variant) {}
 
-  int threads() const { return variant_.threads; }
-
   // Compiles and loads it now, for operators whose first launch must not be late.
   void load(Device& device) const { device.function(variant_); }
 
@@ -59,7 +57,8 @@ class Kernel {
   struct Description {
     const char* file;      // under kernel_sources/
     const char* function;  // a `void(const Args&)` in namespace sglk, with one template parameter per axis
-    PerVariant<int, Values...> threads;
+    PerVariant<int, Values...> threads = 0;
+    PerVariant<int, Values...> waves = 0;            // in place of `threads`
     PerVariant<int, Values...> resident_blocks = 1;  // limits the registers so that this many fit on a CU
     PerVariant<bool, Values...> exists = true;       // leaves out combinations that no call chooses
     bool (*exists_on)(const Target&, Values...) = [](const Target&, Values...) { return true; };
@@ -98,6 +97,7 @@ class Kernel {
           .args_type = type_name<Args>(),
           .args_bytes = sizeof(Args),
           .threads = description.threads(chosen.value...),
+          .waves = description.waves(chosen.value...),
           .resident_blocks = description.resident_blocks(chosen.value...),
           .dynamic_lds_limit = description.dynamic_lds_limit,
           .exists_on = [rule = description.exists_on,

@@ -1,7 +1,9 @@
 #pragma once
 
-#include <set>
+#include <cstdint>
+#include <map>
 #include <string>
+#include <vector>
 
 namespace sglk {
 
@@ -14,7 +16,15 @@ class Rehearsal {
 
   static Rehearsal* current();
 
-  std::set<std::string> variants;
+  struct Launch {
+    std::string variant;
+    int64_t blocks;
+    int threads;
+  };
+  std::vector<Launch> launches;
+
+  // The methods that may serve each problem that can be tuned. The rule's comes first.
+  std::map<std::string, std::vector<std::string>> problems;
 
  private:
   Rehearsal* outer_;

@@ -70,7 +70,9 @@ std::string_view Target::processor() const {
 }
 
 std::vector<std::string> Target::definitions() const {
+  constexpr std::array kMatrixUnits{"NONE", "MFMA", "WMMA_GFX11", "WMMA_GFX12", "MMA"};
   return {concat("-DSGLK_WAVE_SIZE=", wave_size),
+          concat("-DSGLK_MATRIX_", kMatrixUnits[static_cast<int>(matrix)]),
           concat("-DSGLK_FP8_FORMAT=", fp8 == Fp8Format::kFnuz ? "kFnuz" : "kOcp")};
 }
 

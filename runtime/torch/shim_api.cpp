@@ -22,4 +22,11 @@ const ShimApi& shim() {
   return api;
 }
 
+SharedLibrary gpu_shim_library() {
+  for (const char* name : {"libtorch_hip.so", "libtorch_cuda.so"}) {
+    if (const auto library = SharedLibrary::find_loaded(name)) return *library;
+  }
+  fail("this PyTorch has no GPU support; install its ROCm build");
+}
+
 }  // namespace sglk

@@ -31,13 +31,14 @@ struct ShimApi {
   SGLK_IMPORT(aoti_torch_get_device_type, int32_t(void*, int32_t*));
   SGLK_IMPORT(aoti_torch_get_device_index, int32_t(void*, int32_t*));
   SGLK_IMPORT(aoti_torch_dtype_element_size, size_t(int32_t));
-  SGLK_IMPORT(aoti_torch_dtype_uint8, int32_t());
   SGLK_IMPORT(aoti_torch_device_type_cpu, int32_t());
   SGLK_IMPORT(aoti_torch_device_type_cuda, int32_t());
   SGLK_IMPORT(aoti_torch_empty_strided,
               int32_t(int64_t, const int64_t*, const int64_t*, int32_t, int32_t, int32_t, void**));
   SGLK_IMPORT(aoti_torch_create_tensor_from_blob, int32_t(void*, int64_t, const int64_t*, const int64_t*,
                                                           int64_t, int32_t, int32_t, int32_t, void**));
+  SGLK_IMPORT(aoti_torch_cpu_mm_out, int32_t(void*, void*, void*));
+  SGLK_IMPORT(aoti_torch_cpu_addmm_out, int32_t(void*, void*, void*, void*, double, double));
   SGLK_IMPORT(aoti_torch_delete_tensor_object, int32_t(void*));
 
   // Null before 2.13, where `delete` does the same.
@@ -47,5 +48,8 @@ struct ShimApi {
 
 // From the PyTorch that has been imported. Fails if none has.
 const ShimApi& shim();
+
+// The library that has the same for GPUs. Its names say "cuda" in ROCm builds too.
+SharedLibrary gpu_shim_library();
 
 }  // namespace sglk

@@ -1,6 +1,8 @@
 #include "runtime/torch/tensor_handle.h"
 
+#include <algorithm>
 #include <array>
+#include <vector>
 
 #include "runtime/support/report.h"
 #include "runtime/torch/shim_api.h"
@@ -21,10 +23,21 @@ class DTypeCodes {
   }
 
   DType operator[](size_t code) const { return code < dtypes_.size() ? dtypes_[code] : DType::kOther; }
+  int32_t code_of(DType dtype) const { return std::ranges::find(dtypes_, dtype) - dtypes_.begin(); }
 
  private:
   std::array<DType, 128> dtypes_;
 };
+
+const DTypeCodes& dtype_codes() {
+  static const DTypeCodes codes;
+  return codes;
+}
+
+int32_t device_type_of(Place place) {
+  return place.kind == Place::kGpu ? shim().aoti_torch_device_type_cuda()
+                                   : shim().aoti_torch_device_type_cpu();
+}
 
 Place place_of(void* handle) {
   static const int32_t kGpuType = shim().aoti_torch_device_type_cuda();
@@ -43,7 +56,6 @@ void ReleaseTensor::operator()(void* handle) const {
 }
 
 Tensor view_of(const TensorHandle& handle) noexcept {
-  static const DTypeCodes kDTypes;
   const ShimApi& torch = shim();
   Tensor tensor{.handle = handle.get()};
   bool defined = false;
@@ -52,7 +64,7 @@ Tensor view_of(const TensorHandle& handle) noexcept {
 
   int32_t dtype = 0;
   torch.aoti_torch_get_dtype(tensor.handle, &dtype);
-  tensor.dtype = kDTypes[dtype];
+  tensor.dtype = dtype_codes()[dtype];
   tensor.element_bytes = static_cast<int>(torch.aoti_torch_dtype_element_size(dtype));
   tensor.place = place_of(tensor.handle);
 
@@ -84,28 +96,26 @@ void bump_version(const Tensor& tensor) {
     bump(tensor.handle);
 }
 
-TensorHandle allocate_bytes(Place place, int64_t bytes) {
-  const ShimApi& torch = shim();
-  const int32_t type =
-      place.kind == Place::kGpu ? torch.aoti_torch_device_type_cuda() : torch.aoti_torch_device_type_cpu();
-  const int64_t stride = 1;
+TensorHandle allocate(Place place, DType dtype, std::span<const int64_t> sizes) {
+  std::vector<int64_t> strides(sizes.size());
+  int64_t elements = 1;
+  for (size_t axis = sizes.size(); axis-- > 0; elements *= sizes[axis]) strides[axis] = elements;
   void* handle = nullptr;
-  if (torch.aoti_torch_empty_strided(1, &bytes, &stride, torch.aoti_torch_dtype_uint8(), type, place.index,
-                                     &handle)) {
-    fail("PyTorch could not allocate ", bytes, " bytes of scratch memory on ", place, ": out of memory");
+  if (shim().aoti_torch_empty_strided(std::ssize(sizes), sizes.data(), strides.data(),
+                                      dtype_codes().code_of(dtype), device_type_of(place), place.index,
+                                      &handle)) {
+    fail("PyTorch could not allocate ", elements, " elements of ", dtype, " on ", place, ": out of memory");
   }
   return TensorHandle(handle);
 }
 
 TensorHandle borrow_memory_of(const Tensor& tensor) {
-  const ShimApi& torch = shim();
-  int32_t dtype = 0, type = 0;
-  torch.aoti_torch_get_dtype(tensor.handle, &dtype);
-  torch.aoti_torch_get_device_type(tensor.handle, &type);
+  int32_t dtype = dtype_codes().code_of(tensor.dtype);
+  if (tensor.dtype == DType::kOther) shim().aoti_torch_get_dtype(tensor.handle, &dtype);
   void* handle = nullptr;
-  if (torch.aoti_torch_create_tensor_from_blob(tensor.data, tensor.rank(), tensor.sizes.data(),
-                                               tensor.strides.data(), 0, dtype, type, tensor.place.index,
-                                               &handle)) {
+  if (shim().aoti_torch_create_tensor_from_blob(tensor.data, tensor.rank(), tensor.sizes.data(),
+                                                tensor.strides.data(), 0, dtype, device_type_of(tensor.place),
+                                                tensor.place.index, &handle)) {
     fail("PyTorch could not describe the memory at ", tensor.data, " on ", tensor.place);
   }
   return TensorHandle(handle);

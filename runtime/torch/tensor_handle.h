@@ -20,10 +20,10 @@ Tensor view_of(const TensorHandle& handle) noexcept;
 // Tells autograd that a tensor from the dispatcher has been written.
 void bump_version(const Tensor& tensor);
 
-// From PyTorch's allocator, on its current stream.
-TensorHandle allocate_bytes(Place place, int64_t bytes);
+// Contiguous, from PyTorch's allocator, on its current stream.
+TensorHandle allocate(Place place, DType dtype, std::span<const int64_t> sizes);
 
-// A tensor that describes the same memory as one from the dispatcher, and does not own it.
+// A tensor that describes this memory, and does not own it.
 TensorHandle borrow_memory_of(const Tensor& tensor);
 
 }  // namespace sglk

@@ -81,7 +81,7 @@ def test_hiprtc_and_comgr_match_their_headers(hip_headers):
 
 def test_the_pytorch_shim_matches_its_headers():
     header = "runtime/torch/shim_api.h"
-    headers = [header, "torch/csrc/inductor/aoti_torch/c/shim.h"]
+    headers = [header, "torch/csrc/inductor/aoti_torch/generated/c_shim_cpu.h"]
     folders = Path(torch.__path__[0], "include"), Path(sys.prefix, "include")  # pip's place and conda's
     assert compile_errors(headers, imported_functions(header), *folders) == ""
 

@@ -6,7 +6,8 @@ import types
 import pytest
 import torch
 
-from sglk._bench import constants, timing, workloads
+from sglk import __version__
+from sglk._bench import constants, timing, tuning, workloads
 from sglk._cases import FAMILY_NAMES, family
 from sglk._cases._case import Case
 from sglk._cli import bench, main
@@ -30,7 +31,7 @@ def run(monkeypatch, capsys):
     monkeypatch.setattr(Case, "call", lambda case, shape, _: call(case, shape, "cpu"))
     monkeypatch.setattr(bench, "choose_gpu", lambda *_: (torch.device("cpu"), ""))
     monkeypatch.setattr(bench, "eager_call_us", lambda: (3.0, 4.0))
-    monkeypatch.setattr(timing.Limits, "measure", lambda: timing.Limits(0.5, 1e6, 1e4))
+    monkeypatch.setattr(timing.Limits, "measure", lambda: timing.Limits(0.5, 1e6, 1e4, 1e8))
     monkeypatch.setattr(torch.cuda, "get_device_properties", lambda _: gpu)
     monkeypatch.setattr(torch.cuda, "current_device", lambda: None)
 
@@ -66,6 +67,29 @@ def test_a_workload_that_does_not_fit_is_named_and_the_rest_run(run):
     assert [(each["workload"], each["us"]) for each in report["workloads"]] == [(ROPE, 2.0)]
 
 
+def test_the_report_says_what_tuning_chose_and_by_how_much(run, monkeypatch, tmp_path):
+    def tuning_clock(launches):
+        return 1.0 if "dot_product" in runtime.rehearse(launches[0])[0][0][0] else 3.0
+
+    monkeypatch.setenv("SGLK_CACHE_DIR", str(tmp_path))
+    monkeypatch.setattr(tuning, "GraphClock", lambda: tuning_clock)
+    monkeypatch.setattr(timing, "BEYOND_L2", 0)
+    key = runtime.TuningKey(f"{runtime.TUNING_PREFIX}linear.x", runtime.target_of(None), __version__, "A GPU")
+    assert key.store('{"method": "staged-16", "doublings": [1, 0], "speed_up": 1.25}')
+
+    report = json.loads(run("skinny/1/128/2048", "--json")[1])
+    assert report["workloads"][0]["tuning"] == {
+        "problem": "linear plain bfloat16 128x2048 rows 1",
+        "rule": "direct-16",
+        "method": "dot-4",
+        "doublings": [0, 0],
+        "speed_up": 3.0,
+    }
+    assert report["stored_tunings"] == [
+        {"problem": "linear.x", "method": "staged-16", "doublings": [1, 0], "speed_up": 1.25}
+    ]
+
+
 def test_a_sweep_finds_a_cliff(run):
     def clock(launches, samples=15):
         return 3.0 if len(launches[0].args[0]) == 17 else 1.0
@@ -88,5 +112,5 @@ CASES = [
 def test_a_timed_formula_can_be_captured(case):
     """Meta tensors refuse what a graph would: reading on the host, and mixing in CPU tensors."""
     for shape in case.small:
-        call = case.call(shape, "cpu").copy_to("meta")
-        assert case.formulas[call.op](*call.args) is None
+        call = case.call(shape, "meta" if case.is_a_sum else "cpu").copy_to("meta")
+        assert case.formulas[call.op](*call.args, *call.for_formula) is None

@@ -15,10 +15,12 @@ from support.targets import variant_names
 VARIANT_BUDGETS = {
     "activation": 14,
     "allreduce": 12,
+    "attention": 13,
     "dsv4": 9,
     "fused": 31,
     "grammar": 4,
     "kvcacheio": 2,
+    "linear": 70,
     "memory": 0,
     "moe": 53,
     "norm": 18,

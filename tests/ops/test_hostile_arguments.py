@@ -5,7 +5,6 @@ from dataclasses import replace
 
 import torch
 
-from sglk._cases._case import assert_close
 from sglk._core.loader import runtime
 from support.cases import for_each_operator
 from support.checks import assert_same_bits, raw_bytes
@@ -54,7 +53,7 @@ def test_strided_arguments(device, case, shape):
             for got_tensor, want_tensor in zip(
                 case.results(with_arguments(call, {index: guarded.read()})), want
             ):
-                assert_close(got_tensor, want_tensor)
+                case.assert_close(got_tensor, want_tensor)
 
 
 @for_each_operator
@@ -77,7 +76,7 @@ def test_aliased_arguments(device, case, shape):
                 separate.run()
                 is_untouched = torch.equal(raw_bytes(separate.args[written]), before)  # as a workspace may be
                 if not is_untouched:
-                    assert_close(case.results(call)[at], case.results(separate)[at])
+                    case.assert_close(case.results(call)[at], case.results(separate)[at])
 
 
 @for_each_operator

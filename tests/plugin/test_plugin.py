@@ -38,7 +38,7 @@ def test_settings(text, families, replaces_aiter):
 
 @pytest.mark.parametrize(
     "text, message",
-    [("norms", "'norms', expected on, off, all, or a list of norm, quant"), ("0,norm", "off alone")],
+    [("norms", "'norms', expected on, off, all, fp8, or a list of linear"), ("0,norm", "off alone")],
 )
 def test_bad_settings_list_the_choices(text, message):
     with pytest.raises(ValueError, match=f"SGLK_SGLANG .*{message}"):

@@ -30,7 +30,8 @@ def test_a_kernel_that_cannot_be_had_is_no_refusal(tmp_path):
 
 def test_a_rehearsal_names_the_kernel_and_writes_nothing(device):
     x, out = torch.ones(2, 16, device=device), torch.zeros(2, 8, device=device)
-    assert runtime.rehearse(lambda: sgl_kernel.silu_and_mul(x, out)) == {"activate.f32.silu"}
+    ((variant, *_),), _ = runtime.rehearse(lambda: sgl_kernel.silu_and_mul(x, out))
+    assert variant == "activate.f32.silu"
     assert not out.any()
     with pytest.raises(RuntimeError, match="out is"):
         runtime.rehearse(lambda: sgl_kernel.silu_and_mul(x, out[:1]))

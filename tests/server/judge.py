@@ -75,12 +75,14 @@ class Judge:
             for token, bias in asked.get("logit_bias", {}).items():
                 row[int(token)] += bias
             logprobs = (row / (temperature or 1)).log_softmax(0)
-            ranked = logprobs.exp().sort(descending=True).values
-            allowed = (ranked.cumsum(0) - ranked <= asked.get("top_p", 2)) & (
-                ranked >= ranked[0] * asked.get("min_p", 0)
-            )
-            count = min(int(allowed.sum()), asked.get("top_k", len(row)) if temperature else 1)
-            errors.append(float(ranked[count - 1].log() - logprobs[tokens[step]]))
+            ranked, own = logprobs.exp().sort(descending=True).values, logprobs[tokens[step]]
+            count = int((ranked >= ranked[0] * asked.get("min_p", 0)).sum())
+            count = min(count, asked.get("top_k", len(row)) if temperature else 1)
+            errors.append(float(ranked[count - 1].log() - own))
+            if top_p := asked.get("top_p"):  # the token may rise, or those before it may all fall
+                rise = ranked[ranked.cumsum(0) - ranked <= top_p][-1].log() - own
+                fall = logprobs[logprobs > own].exp().sum().logit() - torch.tensor(top_p).logit()
+                errors.append(float(min(rise, fall)))
             if tops := answer.reply["meta_info"].get("output_top_logprobs"):
                 errors += [abs(value - float(logprobs[token])) for value, token, _ in tops[step]]
         return max(errors)

@@ -1,10 +1,13 @@
 """SGLang's HTTP server on the simulator, with a real model, no AITER and no hipcc."""
 
 import functools
+import re
 
 import pytest
 
 from server.judge import CASES, Judge, ask
+from server.packing import pack_to_4_bits
+from serving.scenarios import table_in
 
 pytestmark = pytest.mark.simulator
 
@@ -17,17 +20,23 @@ NATIVE = "--attention-backend torch_native"  # Triton's interpreter is ten times
 judge_of = functools.cache(Judge)
 
 
-def check(model, flags, cases, tolerance=0.5, **variables):
+def check(model, flags, cases, tolerance=0.5, reference=None, **variables):
     """Returns the log, and each case's answers."""
     from tools.sglang_harness.server import serving
 
     with serving(model, f"{FLAGS} {flags}".split(), variables) as server:
         answers, log = {case: ask(server, case) for case in cases}, server.log
-    errors = {case: max(map(judge_of(model).error, answers[case])) for case in cases}
+    judge = judge_of(reference or model)
+    errors = {case: max(map(judge.error, answers[case])) for case in cases}
     assert {case: error for case, error in errors.items() if error > tolerance} == {}
-    assert "hot" not in answers or judge_of(model).greedy_share(answers["hot"]) < 0.7
+    assert "hot" not in answers or judge.greedy_share(answers["hot"]) < 0.7
     assert "needs hipcc" not in log and "sglk leaves" not in log and "sglk in " in log
     return log, answers
+
+
+def assert_attention_is_ours(log):
+    assert table_in(log)["decode attention"] == table_in(log)["extend attention"] == "sglk"
+    assert not re.search("sglk passes some calls of .* attention", log)
 
 
 def test_every_kind_of_request(smol):
@@ -36,8 +45,22 @@ def test_every_kind_of_request(smol):
 
 @pytest.mark.parametrize("target", ["gfx1100", pytest.param("gfx1201", marks=pytest.mark.full)])
 def test_no_flag_is_needed(smol, target):
-    log, _ = check(smol, "--dtype float16", ["greedy"], SGLK_SIMULATE=target)
+    log, _ = check(smol, "--dtype float16", ["greedy", "prefix"], SGLK_SIMULATE=target)
     assert "sglk makes Triton's attention the default" in log
+    assert_attention_is_ours(log)
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("flags, tolerance", [("", 0.5), ("--kv-cache-dtype fp8_e4m3", 3)])
+def test_every_kind_of_request_with_our_attention(smol, flags, tolerance):
+    assert_attention_is_ours(check(smol, flags, CASES, tolerance)[0])
+
+
+@pytest.mark.full
+def test_a_real_model_in_4_bits(smol, tmp_path):
+    packed, plain = pack_to_4_bits(smol, tmp_path)
+    log, _ = check(packed, "", ["greedy", "logprobs", "mixed", "prefix"], 0.1, plain, SGLK_SIMULATE="gfx1100")
+    assert table_in(log)["4-bit layers"] == "sglk"
 
 
 @pytest.mark.full
@@ -54,7 +77,8 @@ def test_three_ranks(smol):
 @pytest.mark.full
 def test_drafts_are_accepted_and_the_temperature_holds(smol):
     flags = "--dtype float16 --speculative-algorithm NGRAM --speculative-num-draft-tokens 4"
-    _, answers = check(smol, flags, ["repeat", "hot"])
+    log, answers = check(smol, flags, ["repeat", "hot"])
+    assert_attention_is_ours(log)
     assert answers["repeat"][1].reply["meta_info"]["spec_verify_ct"] < 5
 
 

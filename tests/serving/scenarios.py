@@ -92,4 +92,6 @@ def table_in(log):
 
 
 def left_to_sglang(log):
-    return {title: outcome for title, outcome in table_in(log).items() if outcome != "sglk"}
+    """Apart from what follows from the simulator, the target and the attention backend."""
+    usual = "sglk$|.*(has no clock|GPU has FP8 products|backend is torch_native|model has MLA)"
+    return {title: outcome for title, outcome in table_in(log).items() if not re.match(usual, outcome)}

@@ -29,12 +29,12 @@ def set_kv_scales(model):
             scale.data.fill_(0.05 if name.endswith("k_scale") else 0.02)
 
 
-@pytest.mark.parametrize("backend, launches", [("torch_native", 9), ("triton", 8)])
-def test_kv_scales_are_applied_only_if_the_backend_undoes_them(backend, launches):
+@pytest.mark.parametrize("backend", ["torch_native", "triton"])
+def test_kv_scales_are_applied_only_if_the_backend_undoes_them(backend):
     flags = f"--attention-backend {backend} --kv-cache-dtype fp8_e4m3"
     ours, theirs = both_ways(decoded, "llama", flags, config=fp8(), adjust=set_kv_scales)
     assert logit_error(ours, theirs) < 0.2
-    assert ours.result.launches["sglk"] == launches
+    assert ours.result.launches["sglk"] == 9  # the ninth is the store with one, and attention with the other
 
 
 def route_with_aiter(spelling):

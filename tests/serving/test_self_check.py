@@ -7,7 +7,6 @@ import types
 
 import pytest
 import torch
-from tools.kernel import with_includes_inlined
 
 from serving.children import in_child, runs_in_child
 from serving.scenarios import (
@@ -21,36 +20,10 @@ from serving.scenarios import (
     logit_error,
     start,
 )
-from sglk._core.loader import runtime
+from serving.spoiling import spoil
 from sglk_sglang._sglang import replace_function, sglang
 
 pytestmark = pytest.mark.simulator
-
-
-def crc64(data):
-    crc = (1 << 64) - 1
-    for byte in data:
-        crc ^= byte
-        for _ in range(8):
-            crc = crc >> 1 ^ 0xC96C5795D7870F42 * (crc & 1)
-    return crc ^ (1 << 64) - 1
-
-
-def spoil_the_norm(folder):
-    """Leaves one entry, with the right key and checksum, and the code of a norm that is 2% too large."""
-    (variant,) = (
-        each for each in runtime.catalogue("gfx1201") if each.name == "rms_norm.f16.runs1.aligned.narrow"
-    )
-    runtime.prewarm(variant.name, "gfx1201", folder)
-    source = with_includes_inlined(variant.source, "entry", "nvidia", set())
-    code = runtime.compile_probe(
-        source.replace("input.sum * factor", "input.sum * 1.02F * factor"), runtime.describe_target("gfx1201")
-    )
-    (entry,) = folder.glob("*.sglk")
-    old = entry.read_bytes()
-    new = old[:16] + len(code).to_bytes(8, "little") + old[24:][: int.from_bytes(old[12:16], "little")] + code
-    entry.unlink()
-    entry.write_bytes(new + crc64(new).to_bytes(8, "little"))
 
 
 def assert_caught(ours, theirs, *titles, error=0.005):
@@ -60,7 +33,13 @@ def assert_caught(ours, theirs, *titles, error=0.005):
 
 
 def test_a_spoiled_kernel_in_a_cold_start(tmp_path):
-    in_child(spoil_the_norm, tmp_path)
+    in_child(
+        spoil,
+        "rms_norm.f16.runs1.aligned.narrow",
+        "input.sum * factor",
+        "input.sum * 1.02F * factor",
+        tmp_path,
+    )
     _, theirs = both_ways(decoded, "llama")
     ours = in_child(decoded, "llama", variables={"SGLK_CACHE_DIR": tmp_path})
     assert_caught(ours, theirs, "RMS norm")

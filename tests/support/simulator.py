@@ -34,6 +34,15 @@ def set_seed(seed):
     library().sglkSimSetSeed(ctypes.c_uint64(seed))
 
 
+@contextlib.contextmanager
+def flushing_subnormals():
+    library().sglkSimFlushSubnormals(1)
+    try:
+        yield
+    finally:
+        library().sglkSimFlushSubnormals(0)
+
+
 def last_launch():
     launch = Launch()
     library().sglkSimLastLaunch(ctypes.byref(launch))

@@ -34,7 +34,7 @@ def test_every_variant_suits_the_target(name, family_name):
         variant = variants[variant_name]
         assert read_metadata(code).symbol == variant.symbol
         limit = variant.dynamic_lds_limit(target)
-        if broken := broken_rules(code, target, variant.threads, variant.args_bytes, limit):
+        if broken := broken_rules(code, target, variant.threads_on(target), variant.args_bytes, limit):
             faults[variant.name] = broken
     assert not faults, "\n".join(f"{variant} breaks: {', '.join(rules)}" for variant, rules in faults.items())
 

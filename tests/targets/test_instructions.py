@@ -8,6 +8,7 @@ import re
 
 import pytest
 from tools.disassembly import disassemble
+from tools.kernel import ROOT
 
 from sglk._cases import family
 from sglk._cases._case import Code
@@ -48,3 +49,42 @@ def test_every_variant_has_the_instructions_that_its_family_asks_for(family_name
         listing = "\n".join(disassemble(code, target).values())
         faults[name] = broken_rules(listing, functools.reduce(operator.or_, needs))
     assert {name: rules for name, rules in faults.items() if rules} == {}
+
+
+def broken_matrix_rules(listing):
+    """The simulator models neither the wait between two opcodes, nor the cost of moving sums to AGPRs."""
+    rules = {
+        "has one matrix opcode": len(set(re.findall(r"^v_(?:mfma|wmma)\S*", listing, re.M))) <= 1,
+        "keeps its sums in VGPRs": not re.search(r"^v_mfma\S* a|^v_accvgpr", listing, re.M),
+    }
+    return [rule for rule, holds in rules.items() if not holds]
+
+
+@pytest.mark.parametrize(
+    "name", [pytest.param(each, marks=pytest.mark.family(each)) for each in ("linear", "attention")]
+)
+def test_matrix_kernels_avoid_the_compilers_traps(name):
+    target = runtime.describe_target(os.environ["SGLK_SIMULATE"]).name
+    listings = {
+        name: "\n".join(disassemble(code, target).values())
+        for name, code in code_objects(target, name).items()
+    }
+    assert {name: broken for name, text in listings.items() if (broken := broken_matrix_rules(text))} == {}
+
+
+def test_the_matrix_rules_catch_planted_faults():
+    listing = "v_mfma_f32_16x16x32_f16 v[0:3], v[4:7]\nv_mfma_f32_16x16x16_f16 a[0:3], v[4:5]"
+    assert len(broken_matrix_rules(listing)) == 2
+
+
+def test_no_assembly_reads_a_register():
+    """The compiler puts no wait between a matrix instruction and assembly that reads its result."""
+    folders = [ROOT / "kernel_sources" / name for name in ("linear", "attention", "common")]
+    files = [
+        *(file for folder in folders for file in folder.iterdir()),
+        *ROOT.glob("kernel_sources/platform/amd/*"),
+    ]
+    statements = [
+        text for file in files for text in re.findall(r'\basm[ \w]*\(\s*"([^"]*)"', file.read_text())
+    ]
+    assert statements and {text for text in statements if not text.startswith("s_wait")} == {""}

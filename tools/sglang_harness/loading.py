@@ -44,6 +44,8 @@ class Setup:
 
     def whole_config(self) -> Config:
         config = config_of(self.model, self.tiny) | {"torch_dtype": self.dtype}
+        if (longest := self.context + MAX_NEW_TOKENS) > config.get("max_position_embeddings", longest):
+            config["max_position_embeddings"] = longest
         if self.form and not self.is_dequantized:
             config["quantization_config"] = quantization_config(self.kind, self.form)
         return config | self.config

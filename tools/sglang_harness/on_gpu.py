@@ -16,9 +16,10 @@ import triton
 
 AMD_LAUNCH_OPTIONS = ("waves_per_eu", "matrix_instr_nonkdim", "kpack")
 KINDS = {  # by kernel name; the first match wins
+    "attention": "^sglk_(attend|merge_parts)|^_fwd_.*kernel|attention",
+    "matmul": r"^sglk_(\w+_product|add_parts|add_choices|dequantize)"
+    "|nvjet|Cijk_|gemm(?!a)|gemv|cublas|splitKreduce|fused_moe_kernel|matmul",
     "sglk": "^sglk_",
-    "attention": "^_fwd_.*kernel|attention",
-    "matmul": "nvjet|Cijk_|gemm(?!a)|gemv|cublas|splitKreduce|fused_moe_kernel|matmul",
     "other": "",
 }
 

@@ -4,6 +4,7 @@ set(sglk_simulator_lane_sources
     isa/addressing.cpp
     isa/cross_lane.cpp
     isa/load_store.cpp
+    isa/matrix.cpp
     isa/vector_compare.cpp
     isa/vector_convert.cpp
     isa/vector_float.cpp

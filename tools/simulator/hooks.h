@@ -28,6 +28,7 @@ struct SglkSimMachine {
 enum SglkSimUnit : uint8_t {
   kSglkSimVector,
   kSglkSimTranscendental,
+  kSglkSimMatrix,
   kSglkSimScalar,
   kSglkSimScalarLoad,
   kSglkSimLoad,
@@ -72,6 +73,10 @@ int sglkSimConfigure(const char* comgr_path, const char* architectures);
 
 // Chooses the order of waves and workgroups, and the garbage in fresh memory. Overrides SGLK_SIM_SEED.
 void sglkSimSetSeed(uint64_t seed);
+
+// Makes matrix instructions read subnormal inputs as zero where hardware does: all on gfx90a, and bfloat16 on
+// gfx11. Contracts allow that, but their bounds do not count it, so it is off at first.
+void sglkSimFlushSubnormals(int flushes);
 
 void sglkSimLastLaunch(SglkSimLaunch* launch);
 

@@ -89,6 +89,20 @@ SGLK_DEVICE void store_streaming(T* address, const T& value) {
   __builtin_nontemporal_store(bit_cast<detail::BitsOf<T>>(value), detail::as_global(address));
 }
 
+// The places that a lane visits in a loop: `first` and `index` are the same in every lane, and `own` is not.
+// Here the scalar unit steps through them, so they cost no vector instruction. Offsets are under 4 GiB.
+class LanePointer {
+ public:
+  LanePointer() = default;
+  SGLK_DEVICE LanePointer(const void* first, u32 own) : first_(static_cast<const u8*>(first)), own_(own) {}
+
+  SGLK_DEVICE const u8* at(u32 index, u32 stride) const { return first_ + index * stride + own_; }
+
+ private:
+  const u8* first_;
+  u32 own_;
+};
+
 // Goes after a batch of loads, and waits for none. Without it the compiler moves each load down into the
 // branch that uses it, where they run one after another.
 SGLK_DEVICE void issue_loads() {

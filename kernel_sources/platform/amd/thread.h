@@ -46,6 +46,20 @@ SGLK_DEVICE void fetch_arguments(const Args& args) {
   }
 }
 
+// The kernel's arguments, to be read from the scalar cache again. Those of a long kernel would otherwise all
+// stay in scalar registers, and spill.
+template <class Args>
+SGLK_DEVICE const Args& reread(const Args& /*args*/) {
+  auto* segment = __builtin_amdgcn_kernarg_segment_ptr();
+  asm volatile("" : "+s"(segment));
+  return *(const Args*)segment;
+}
+
+// No instruction is scheduled across it. It stops an unrolled loop from starting with all its loads.
+SGLK_DEVICE void scheduling_barrier() {
+  __builtin_amdgcn_sched_barrier(0);
+}
+
 SGLK_DEVICE u32 thread_index() {
   return __builtin_amdgcn_workitem_id_x();
 }
@@ -69,6 +83,17 @@ SGLK_DEVICE void block_barrier() {
   __builtin_amdgcn_fence(__ATOMIC_RELEASE, "workgroup");
   __builtin_amdgcn_s_barrier();
   __builtin_amdgcn_fence(__ATOMIC_ACQUIRE, "workgroup");
+}
+
+// The same for LDS alone. On RDNA the other would wait for every load in flight.
+SGLK_DEVICE void lds_barrier() {
+#if __clang_major__ >= 20
+  __builtin_amdgcn_fence(__ATOMIC_RELEASE, "workgroup", "local");
+  __builtin_amdgcn_s_barrier();
+  __builtin_amdgcn_fence(__ATOMIC_ACQUIRE, "workgroup", "local");
+#else
+  block_barrier();
+#endif
 }
 
 // The LDS that the launch asked for, aligned to a pack.

@@ -103,6 +103,24 @@ SGLK_DEVICE void store_streaming(T* address, const T& value) {
   __stcs(detail::as_global(address), bit_cast<detail::BitsOf<T>>(value));
 }
 
+// One multiply-add for each visit, unless the compiler takes the sum apart again.
+class LanePointer {
+ public:
+  LanePointer() = default;
+  SGLK_DEVICE LanePointer(const void* first, u32 own) : own_(static_cast<const u8*>(first) + own) {
+    asm("" : "+l"(own_));
+  }
+
+  SGLK_DEVICE const u8* at(u32 index, u32 stride) const {
+    const u8* place;
+    asm("mad.wide.u32 %0, %1, %2, %3;" : "=l"(place) : "r"(index), "r"(stride), "l"(own_));
+    return place;
+  }
+
+ private:
+  const u8* own_;
+};
+
 SGLK_DEVICE void issue_loads() {
   asm volatile("" ::: "memory");
 }

@@ -24,6 +24,13 @@ SGLK_DEVICE To bit_cast(const From& from) {
 template <class Args>
 SGLK_DEVICE void fetch_arguments(const Args& /*args*/) {}
 
+template <class Args>
+SGLK_DEVICE const Args& reread(const Args& args) {
+  return args;
+}
+
+SGLK_DEVICE void scheduling_barrier() {}
+
 SGLK_DEVICE u32 thread_index() {
   return threadIdx.x;
 }
@@ -40,6 +47,10 @@ SGLK_DEVICE u32 fresh_thread_index() {
 }
 
 SGLK_DEVICE void block_barrier() {
+  __syncthreads();
+}
+
+SGLK_DEVICE void lds_barrier() {
   __syncthreads();
 }
 

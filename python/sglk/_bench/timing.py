@@ -3,7 +3,7 @@
 import statistics
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import torch
@@ -58,6 +58,7 @@ class Limits:
     launch_us: float
     memory_bytes_per_us: float
     host_link_bytes_per_us: float
+    flops_per_us: float
 
     @classmethod
     def measure(cls) -> "Limits":
@@ -66,20 +67,25 @@ class Limits:
         pinned = a[: size // 8].cpu().pin_memory()
         copy = partial(torch.bitwise_not, a.view(torch.int32), out=b.view(torch.int32))
         upload = partial(a[: size // 8].copy_, pinned, non_blocking=True)
+        square = torch.randn(4096, 8192, dtype=torch.bfloat16, device="cuda")
         return cls(
             launch_us=device_us([partial(torch.cuda._sleep, 0)] * 100),
             memory_bytes_per_us=2 * size / device_us([copy] * 4),
             host_link_bytes_per_us=size / 8 / device_us([upload] * 2),
+            flops_per_us=2 * 4096 * square.numel() / device_us([partial(torch.mm, square, square.T)] * 2),
         )
 
     def floor_us(self, call: Call) -> float:
-        """An empty launch, or the call's bytes at copy speed."""
+        """An empty launch, the call's bytes at copy speed, or its arithmetic at the library's best rate."""
         speed = self.host_link_bytes_per_us if call.over_host_link else self.memory_bytes_per_us
-        return max(self.launch_us, call.least_bytes / speed)
+        return max(self.launch_us, call.least_bytes / speed, call.flops / self.flops_per_us)
 
     def __str__(self) -> str:
         memory, link = self.memory_bytes_per_us / 1e3, self.host_link_bytes_per_us / 1e3
-        return f"launch {self.launch_us:.2f} us, memory {memory:.0f} GB/s, host link {link:.0f} GB/s"
+        return (
+            f"launch {self.launch_us:.2f} us, memory {memory:.0f} GB/s, host link {link:.0f} GB/s, "
+            f"bfloat16 {self.flops_per_us / 1e6:.0f} TFLOP/s"
+        )
 
 
 def input_sets(make: Callable[[], Call]) -> list[Call]:
@@ -88,9 +94,12 @@ def input_sets(make: Callable[[], Call]) -> list[Call]:
     first = make()
     if first.over_host_link:
         return [first] * 4
-    if first.least_bytes < HOT_BELOW:
+    if first.least_bytes < HOT_BELOW and not first.flops:
         return [first] * 64
-    sets = [first] + [make() for _ in range(BEYOND_L2 // first.least_bytes)]
+    sets = [first] + [
+        replace(make(), for_formula=first.for_formula)
+        for _ in range(min(BEYOND_L2 // first.least_bytes, 255))
+    ]
     return sets * -(-8 // len(sets))
 
 

@@ -10,6 +10,7 @@ import torch
 
 from sglk._bench.constants import Change, try_constants
 from sglk._bench.timing import Limits, call_us, device_us, input_sets
+from sglk._bench.tuning import Finding, tune
 from sglk._cases import FAMILY_NAMES, family
 from sglk._cases._case import Call, Case, Shape
 from sglk._core.words import split_words
@@ -34,6 +35,7 @@ class Timing(NamedTuple):
     floor_us: float
     formula_us: float | None
     changes: list[Change]
+    tuning: Finding | None
 
 
 def all_workloads(families: Sequence[str] = FAMILY_NAMES) -> list[Workload]:
@@ -67,7 +69,7 @@ def _formula_us(case: Case, calls: Sequence[Call], compiled: bool) -> float | No
         torch.compiler.reset()
         formula = torch.compile(formula, fullgraph=True, dynamic=False)
     try:
-        return device_us([partial(formula, *call.args) for call in calls[:8]], samples=3)
+        return device_us([partial(formula, *call.args, *call.for_formula) for call in calls[:8]], samples=3)
     except torch.OutOfMemoryError:  # its temporaries are many times the size of the operator's tensors
         return None
 
@@ -77,4 +79,6 @@ def time_workload(workload: Workload, limits: Limits, runs: int, compiled: bool)
     us = statistics.median(call_us(calls) for _ in range(runs))
     formula_us = _formula_us(workload.case, calls, compiled)
     changes = try_constants(workload.case.constants, calls, us)
-    return Timing(workload.name, workload.family, us, limits.floor_us(calls[0]), formula_us, changes)
+    return Timing(
+        workload.name, workload.family, us, limits.floor_us(calls[0]), formula_us, changes, tune(calls)
+    )

@@ -22,6 +22,8 @@ class Call:
     args: tuple[Any, ...]
     least_bytes: int  # each input read once, and each output written once
     over_host_link: bool = False
+    flops: int = 0  # of a product. Its weights, or its keys, are never in a cache when a step needs them.
+    for_formula: tuple[Any, ...] = ()  # follow `args`, where those are in a private form
 
     @property
     def qualified_op(self) -> str:
@@ -40,8 +42,10 @@ class Call:
         self.operator(*self.args)
 
     def copy_to(self, device: torch.device | str) -> "Call":
-        copies = (value.to(device, copy=True) if isinstance(value, Tensor) else value for value in self.args)
-        return replace(self, args=tuple(copies))
+        def copied(values: tuple[Any, ...]) -> tuple[Any, ...]:
+            return tuple(each.to(device, copy=True) if isinstance(each, Tensor) else each for each in values)
+
+        return replace(self, args=copied(self.args), for_formula=copied(self.for_formula))
 
 
 Formula = Callable[..., None]  # plain PyTorch that takes an operator's arguments, and writes what it writes
@@ -58,6 +62,7 @@ class Case:
     counted: Sequence[Shape] = ()  # a decode and a prefill shape, whose AMD counts have budgets in the tests
     canonical: Formula | None = None  # sorts outputs whose order is unspecified
     reads_on_host: bool = False  # the formulas do, so a graph cannot hold them and they are not timed
+    is_a_sum: bool = False  # of rounded terms, so an element's error goes by the size of its neighbours
 
     def label(self, shape: Shape) -> str:
         return "/".join(str(part).removeprefix("torch.") for part in (self.make.__name__, *shape))
@@ -76,14 +81,17 @@ class Case:
     def expected(self, call: Call) -> list[Tensor]:
         """The same by the formula, for a call that has not run."""
         copy = call.copy_to("cpu")
-        self.formulas[call.op](*copy.args)
+        self.formulas[call.op](*copy.args, *copy.for_formula)
         return self.results(copy)
 
     def check(self, call: Call) -> None:
         want = self.expected(call)
         call.run()
         for got_tensor, want_tensor in zip(self.results(call), want):
-            assert_close(got_tensor, want_tensor)
+            self.assert_close(got_tensor, want_tensor)
+
+    def assert_close(self, got: Tensor, want: Tensor) -> None:
+        (assert_sums_close if self.is_a_sum else assert_close)(got, want)
 
 
 class Code(enum.Flag):
@@ -103,6 +111,10 @@ class Family:
     kernels: Mapping[str, Code] = field(default_factory=dict)  # by a pattern of variant names
     exempt: Mapping[str, str] = field(default_factory=dict)  # patterns of operators with no case, and why
     check_exempt: Callable[[torch.device], None] | None = None
+    needs_matrix_unit: bool = False
+
+    def runs_on(self, target: Any) -> bool:
+        return target.has_matrix_unit or not self.needs_matrix_unit
 
     def check(self, device: torch.device) -> None:
         for case in self.cases:
@@ -120,6 +132,17 @@ def assert_close(got: Tensor, want: Tensor) -> None:
         torch.testing.assert_close(got, want, rtol=1e-5, atol=1e-6, equal_nan=True)
     else:
         torch.testing.assert_close(got, want, equal_nan=True)
+
+
+def assert_sums_close(got: Tensor, want: Tensor) -> None:
+    if got.dtype not in (F16, BF16, F32) or got.numel() == 0:
+        return assert_close(got, want)
+    step = max(torch.finfo(got.dtype).eps, 2**-18)
+    error, scale = (got.float() - want.float()).abs(), want.float().square().mean(-1, keepdim=True).sqrt()
+    if not (error <= step * (want.float().abs() + 3 * scale)).all():
+        raise AssertionError(
+            f"an element is off by {(error / scale).nan_to_num().max():.2g} of its row's typical size"
+        )
 
 
 def size(*tensors: Tensor | None) -> int:

@@ -11,11 +11,14 @@ import sgl_kernel
 from sglk._bench.constants import current_constants
 from sglk._bench.sweeps import all_sweeps, time_sweep
 from sglk._bench.timing import Limits, eager_call_us
+from sglk._bench.tuning import stored_findings
 from sglk._bench.workloads import Timing, all_workloads, matching, time_workload
+from sglk._cases import FAMILY_NAMES, family
 from sglk._cli.arguments import use_only
 from sglk._cli.device import choose_gpu
 from sglk._cli.output import Report, table, tell
 from sglk._cli.progress import Progress
+from sglk._core.loader import runtime
 
 _Result = TypeVar("_Result")
 
@@ -25,9 +28,16 @@ def run(options: Namespace) -> Report:
     chosen = {name: everything[name] for name in matching(list(everything), options.names)}
     use_only(options.cache_dir)
     device, _ = choose_gpu(options.gpu, "; the simulator does not model time")
+    target = runtime.target_of(device.index)
+    absent = [case for each in map(family, FAMILY_NAMES) if not each.runs_on(target) for case in each.cases]
+    chosen = {name: each for name, each in chosen.items() if each.case not in absent}
     machine = _describe(device)
     data, lines = (_sweep if options.sweeps else _time)(chosen, options)
-    return Report({"machine": machine, **data}, [", ".join(f"{k} {v}" for k, v in machine.items()), *lines])
+    stored = stored_findings(options.cache_dir, target.name)
+    return Report(
+        {"machine": machine, **data, "stored_tunings": stored},
+        [", ".join(f"{k} {v}" for k, v in machine.items()), *lines],
+    )
 
 
 def _describe(device: torch.device) -> dict[str, object]:
@@ -99,6 +109,11 @@ def _time(chosen: Mapping[str, Any], options: Namespace) -> tuple[dict[str, obje
         over_floor = statistics.geometric_mean(timing.us / timing.floor_us for timing in timings)
         lines += ["", f"Geometric mean: {over_floor:.2f} times the floor"]
     lines += _advice(timings)
+    lines += [
+        f"Tuning gains {t.tuning['speed_up']:.2f}x on {t.workload}, with {t.tuning['method']}"
+        for t in timings
+        if t.tuning and t.tuning["speed_up"] > 1
+    ]
     ours, builtin = eager_call_us()
     lines.append(f"An eager call takes the host {ours:.2f} us, {ours / builtin:.2f} times what aten.neg does")
     return {

@@ -43,9 +43,9 @@ def _describe(file: StoredFile) -> dict[str, Any]:
     try:
         metadata = read_metadata(code_object)
     except ValueError:
-        metadata = None  # damaged, or NVIDIA's
+        metadata = None  # damaged, NVIDIA's, or no kernel
     dynamic_lds_limit = None
-    if state is State.USABLE:
+    if state is State.USABLE and not file.is_tuning:
         variant = variants_of(file.target)[file.variant]
         dynamic_lds_limit = variant.dynamic_lds_limit(runtime.describe_target(file.target))
     return {

@@ -38,7 +38,7 @@ def run(options: Namespace) -> Report:
 
     outcomes = []
     for name, check in checks.items():
-        obstacle = runtime.all_reduce_obstacle(device.index) if name.startswith("allreduce") else None
+        obstacle = _obstacle(name, device)
         outcomes.append(_Outcome(name, True, 0, None, obstacle) if obstacle else _timed(name, check))
         if not options.json:  # at once, so that a GPU fault that ends the process can be placed
             print(_line(outcomes[-1], max(map(len, checks))), flush=True)
@@ -55,6 +55,13 @@ def run(options: Namespace) -> Report:
         [f"{verdict} on {description}"],
         succeeded=not failed,
     )
+
+
+def _obstacle(name: str, device: torch.device) -> str | None:
+    if name.startswith("allreduce"):
+        return runtime.all_reduce_obstacle(device.index)
+    target = runtime.target_of(device.index)
+    return None if family(name).runs_on(target) else f"{target.name} has no matrix instructions"
 
 
 def _check_family(name: str, device: torch.device) -> None:

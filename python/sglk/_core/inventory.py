@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from sglk._core.loader import runtime
+from sglk._version import __version__
 
 
 class State(enum.Enum):
@@ -25,6 +26,10 @@ class StoredFile(NamedTuple):
     is_entry: bool  # or else a lock or a temporary file
     size: int
     written: float
+
+    @property
+    def is_tuning(self) -> bool:
+        return self.variant.startswith(runtime.TUNING_PREFIX)
 
 
 def searched_folders(chosen: Path | None) -> list[Path]:
@@ -49,22 +54,27 @@ def stored_files(folder: Path) -> list[StoredFile]:
 
 
 def examine(entry: StoredFile) -> tuple[State, bytes]:
-    """Its state, and its code object if it is intact."""
+    """Its state, and its code object or tuned choice if it is intact."""
     try:
-        fields, code_object = runtime.read_entry(entry.path)
+        fields, payload = runtime.read_entry(entry.path)
     except runtime.UnreadableEntry:
         return State.UNREADABLE, b""
     except runtime.DamagedEntry:
         return State.DAMAGED, b""
-    if entry.variant not in variants_of(entry.target):
-        return State.OUTDATED, code_object
-    if compiler_error(runtime.describe_target(entry.target).is_amd):
-        return State.UNKNOWN, code_object
-    # An entry made under other compiler variables still serves the processes that set them.
-    wanted = runtime.key_fields(entry.variant, entry.target) | {"environment": fields.get("environment")}
+    if not entry.is_tuning and entry.variant not in variants_of(entry.target):
+        return State.OUTDATED, payload
+    target = runtime.describe_target(entry.target)
+    if compiler_error(target.is_amd):
+        return State.UNKNOWN, payload
+    # An entry made under other compiler variables, or tuned on another GPU, still serves those who have them.
+    if entry.is_tuning:
+        wanted = runtime.TuningKey(entry.variant, target, __version__, fields.get("machine", "")).fields()
+    else:
+        wanted = runtime.key_fields(entry.variant, entry.target)
+    wanted["environment"] = fields.get("environment", "")
     if fields != wanted:
-        return State.OUTDATED, code_object
-    return State.UNTRUSTED if runtime.distrust(entry.path) else State.USABLE, code_object
+        return State.OUTDATED, payload
+    return State.UNTRUSTED if runtime.distrust(entry.path) else State.USABLE, payload
 
 
 @functools.cache

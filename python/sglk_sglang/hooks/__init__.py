@@ -2,6 +2,7 @@
 
 from sglk_sglang._hook import Hook
 from sglk_sglang.hooks import (
+    attention,
     attention_layer,
     fp8_input,
     heads,
@@ -11,6 +12,7 @@ from sglk_sglang.hooks import (
     positions,
     quant,
     sampling,
+    skinny,
     speculative,
 )
 
@@ -18,6 +20,8 @@ from sglk_sglang.hooks import (
 HOOKS: list[type[Hook]] = [
     hook
     for module in (
+        skinny,
+        attention,
         norm,
         fp8_input,
         quant,

@@ -189,7 +189,8 @@ class ExpertSum(Hook):
 
     @classmethod
     def layers(cls, model: Model) -> list[Any]:
-        return model.modules_of("FusedMoE")
+        """Packed experts add up by themselves."""
+        return [each for each in model.modules_of("FusedMoE") if "apply" not in vars(each.quant_method)]
 
     def key(self) -> object:
         return self.layer.top_k, self.layer.hidden_size

@@ -18,7 +18,10 @@ _MODULE = "kernels.ops.quantization.fp8_kernel"
 
 
 def has_fp8_weights(layer: Any) -> bool:
-    return any(weight.dtype in FP8_LIMITS for weight in layer.parameters(recurse=False))
+    """A packed layer has only their empty shells."""
+    return any(
+        weight.dtype in FP8_LIMITS and weight.numel() > 0 for weight in layer.parameters(recurse=False)
+    )
 
 
 def _parameter(layer: Any, ending: str) -> Tensor | None:

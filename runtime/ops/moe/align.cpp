@@ -1,3 +1,5 @@
+#include "runtime/ops/moe/align.h"
+
 #include <algorithm>
 #include <array>
 #include <bit>
@@ -174,6 +176,21 @@ void align_in_global_memory(Call& call, const Alignment& job) {
   kPlaceGlobal.variant().launch(call, covering(job.pairs.count), args);
 }
 
+void align(Call& call, const Alignment& job) {
+  if (job.pairs.buckets > kMaxBuckets) {
+    align_in_global_memory(call, job);
+  } else if (job.pairs.count <= static_cast<u32>(call.target().wave_size)) {
+    align_in_one_wave(call, job);
+  } else {
+    align_in_workgroups(call, job);
+  }
+}
+
+// The ids cannot be read here, so the outputs must have room for the worst of them.
+int64_t most_blocks_for(int64_t pairs, int64_t buckets, int64_t block_size) {
+  return (pairs + std::min(pairs, buckets) * (block_size - 1)) / block_size;
+}
+
 void moe_align_block_size(Call& call, const Tensor& ids, int64_t buckets, int64_t block_size,
                           const Tensor& sorted, const Tensor& block_experts, const Tensor& total,
                           const Tensor& cumsum, bool pad, bool ignore_invalid) {
@@ -185,9 +202,8 @@ void moe_align_block_size(Call& call, const Tensor& ids, int64_t buckets, int64_
   require(block_size >= 1 && block_size <= kMaxItemsPerLaunch, "block_size is ", block_size,
           ", expected from 1 to ", kMaxItemsPerLaunch);
 
-  // The ids cannot be read here, so the outputs must have room for the worst of them.
   const int64_t count = ids.elements(), used_buckets = ignore_invalid ? buckets - 1 : buckets;
-  const int64_t most_blocks = (count + std::min(count, used_buckets) * (block_size - 1)) / block_size;
+  const int64_t most_blocks = most_blocks_for(count, used_buckets, block_size);
   require(count <= kMaxItemsPerLaunch, "topk_ids has ", count, " elements, expected at most ",
           kMaxItemsPerLaunch);
   Dim slots{"slots"}, blocks{"blocks"};
@@ -223,13 +239,7 @@ void moe_align_block_size(Call& call, const Tensor& ids, int64_t buckets, int64_
                                  .padded_slots = pad ? static_cast<u32>(slots) : 0},
                       .id_type = aligned ? ids.dtype : DType::kInt32,
                       .aligned = aligned};
-  if (used_buckets > kMaxBuckets) {
-    align_in_global_memory(call, job);
-  } else if (count <= call.target().wave_size) {
-    align_in_one_wave(call, job);
-  } else {
-    align_in_workgroups(call, job);
-  }
+  align(call, job);
 }
 
 const Operator<moe_align_block_size> kMoeAlignBlockSize{
@@ -239,4 +249,21 @@ const Operator<moe_align_block_size> kMoeAlignBlockSize{
     {.may_overlap = {"cumsum_buffer"}}};
 
 }  // namespace
+
+SortedPairs sort_pairs(Call& call, const i32* ids, int64_t count, int64_t experts, int block_size) {
+  const int64_t blocks = most_blocks_for(count, experts, block_size), slots = blocks * block_size;
+  i32* sorted = call.scratch<i32>(slots + blocks + 1);
+  const Blocks out{.sorted = sorted,
+                   .experts = sorted + slots,
+                   .total = sorted + slots + blocks,
+                   .size = Divisor(block_size),
+                   .padded_slots = static_cast<u32>(slots)};
+  align(call, {.pairs = {.ids = ids, .count = static_cast<u32>(count), .buckets = static_cast<u32>(experts)},
+               .strides = {.row = 1},
+               .blocks = out,
+               .id_type = DType::kInt32,
+               .aligned = reinterpret_cast<uintptr_t>(ids) % kPackBytes == 0});
+  return {out.sorted, out.experts, out.total, blocks};
+}
+
 }  // namespace sglk

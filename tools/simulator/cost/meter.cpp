@@ -76,8 +76,7 @@ void Meter::execute(Wave& wave, const Instruction& instruction) {
 
 const Traits& Meter::traits(const Instruction& instruction) {
   const auto [entry, is_new] = traits_.try_emplace(&instruction);
-  if (is_new)
-    entry->second = traits_of(dispatch_.kernel().program->text_of(instruction), architecture_.is_cdna());
+  if (is_new) entry->second = traits_of(dispatch_.kernel().program->text_of(instruction), architecture_);
   return entry->second;
 }
 

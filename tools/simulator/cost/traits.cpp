@@ -20,6 +20,7 @@ struct UnitPrefixes {
 // The first match counts.
 constexpr auto kUnits = std::to_array<UnitPrefixes>({
     {kSglkSimTranscendental, "v_exp v_log v_rcp v_rsq v_sqrt v_sin v_cos v_s_"},
+    {kSglkSimMatrix, "v_mfma v_wmma"},
     {kSglkSimVector, "v_"},
     {kSglkSimScalarLoad, "s_load s_buffer_load"},
     {kSglkSimWait, kWaits},
@@ -59,18 +60,27 @@ void read_wait(std::string_view text, Traits& traits) {
   }
 }
 
+// Its cycles, over those of a plain vector instruction: 4 on CDNA, and 1 on RDNA.
+u32 matrix_slots(Family family) {
+  if (family == Family::kCdna2) return 8;
+  if (family == Family::kRdna3) return 32;
+  return family == Family::kRdna4 ? 16 : 4;
+}
+
 }  // namespace
 
 bool takes_time(std::string_view text) {
   return text.starts_with("s_nop") || (text.starts_with("s_wait") && starts_with_any(text, kWaits));
 }
 
-Traits traits_of(std::string_view text, bool is_cdna) {
+Traits traits_of(std::string_view text, const Architecture& gpu) {
   if (text.starts_with("s_nop")) return {.issue_slots = 1 + number_after(text, " ").value_or(0)};
   const auto* match = std::ranges::find_if(
       kUnits, [&](const UnitPrefixes& each) { return starts_with_any(text, each.prefixes); });
   Traits traits{.unit = match == kUnits.end() ? kSglkSimFence : match->unit};
-  if (traits.unit == kSglkSimTranscendental && is_cdna) traits.issue_slots = 4;  // RDNA has a pipe for them
+  if (traits.unit == kSglkSimTranscendental && gpu.is_cdna())
+    traits.issue_slots = 4;  // RDNA has a pipe for them
+  if (traits.unit == kSglkSimMatrix) traits.issue_slots = matrix_slots(gpu.family);
   if (traits.unit == kSglkSimWait) read_wait(text, traits);
   traits.is_lds_atomic =
       traits.unit == kSglkSimLds && !starts_with_any(text, "ds_read ds_write ds_load ds_store");

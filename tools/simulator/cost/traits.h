@@ -4,6 +4,7 @@
 #include <optional>
 #include <string_view>
 
+#include "tools/simulator/code/architecture.h"
 #include "tools/simulator/hooks.h"
 #include "tools/simulator/support/numbers.h"
 
@@ -24,6 +25,6 @@ struct Traits {
 // Whether a line that does nothing in the simulator still takes time on a GPU.
 bool takes_time(std::string_view text);
 
-Traits traits_of(std::string_view text, bool is_cdna);
+Traits traits_of(std::string_view text, const Architecture& gpu);
 
 }  // namespace sglk::sim

@@ -13,6 +13,7 @@ OpcodeTable::OpcodeTable(Family family) : family_(family) {
   add_scalar_opcodes(*this);
   add_vector_opcodes(*this);
   add_cross_lane_opcodes(*this);
+  add_matrix_opcodes(*this);
   add_indexed_move_opcodes(*this);
   add_load_store_opcodes(*this);
   add_atomic_opcodes(*this);

@@ -37,6 +37,7 @@ void add_control_opcodes(OpcodeTable& table);
 void add_scalar_opcodes(OpcodeTable& table);
 void add_vector_opcodes(OpcodeTable& table);
 void add_cross_lane_opcodes(OpcodeTable& table);
+void add_matrix_opcodes(OpcodeTable& table);
 void add_indexed_move_opcodes(OpcodeTable& table);
 void add_load_store_opcodes(OpcodeTable& table);
 void add_atomic_opcodes(OpcodeTable& table);

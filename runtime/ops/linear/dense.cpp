@@ -1,0 +1,195 @@
+// Products of one matrix.
+#include <bit>
+
+#include "runtime/device/simulation.h"
+#include "runtime/operator/choose.h"
+#include "runtime/operator/kernel.h"
+#include "runtime/operator/operator.h"
+#include "runtime/ops/linear/methods.h"
+#include "runtime/ops/linear/packed_weight.h"
+#include "runtime/torch/product.h"
+
+namespace sglk {
+namespace {
+
+const Kernel<DequantizeArgs, DType, WeightFormat> kDequantize{{.file = "linear/dequantize.hip",
+                                                               .function = "dequantize",
+                                                               .threads = kCopyThreads,
+                                                               .exists = takes_inputs},
+                                                              half_types(),
+                                                              packed_formats()};
+
+const Kernel<AddPartsArgs> kAddParts{
+    {.file = "linear/add.hip", .function = "add_parts", .threads = kCopyThreads}};
+
+// Over this many rows, dequantising and calling the library is faster. H100.
+const Constant kMostOwnRows{"linear_most_own_rows", 192};
+
+// Up to this many weights for each CU, reading them again from L2 for each 16 rows costs less than staging.
+// H200.
+const Constant kSmallWeightsPerUnit{"linear_small_weights_per_cu", 200'000};
+constexpr int64_t kLeastWidePairsPerUnit = 6;
+
+// The library's sums may depend on a row's place, which the operator allows only above this.
+constexpr int64_t kMostInvariantRows = 64;
+constexpr int64_t kMostTimedRows = 4096, kMostSkinnyRows = 256, kMaxInputBytes = int64_t{1} << 32;
+constexpr int64_t kDequantizedBytes = 128 << 20, kMostPartBytes = 64 << 20;
+
+struct Dense {
+  const Tensor& out;
+  const Tensor& input;
+  const PackedWeight& weight;
+  const std::optional<Tensor>& bias;
+
+  int64_t rows() const { return input.size(0); }
+};
+
+void expect_operands(Call& call, const Dense& dense) {
+  Dim rows{"rows"};
+  const Weight& matrix = dense.weight.matrix;
+  call.expect("input", dense.input).shape({rows, matrix.inputs}).dense_rows().aligned(kPackBytes);
+  call.expect("out", dense.out).shape({rows, matrix.outputs}).contiguous();
+  if (dense.bias) call.expect("bias", *dense.bias).of(dense.input.dtype).shape({matrix.outputs}).contiguous();
+}
+
+void multiply_with_kernels(Call& call, const Dense& dense, const Chosen<Method>& chosen) {
+  const int64_t rows = dense.rows(), row_blocks = ceil_div(rows, chosen.method.rows),
+                elements = dense.out.elements();
+  const Product product{chosen.method, dense.input.dtype, dense.weight.format,
+                        row_blocks,    row_blocks,        chosen.doublings[0]};
+  const bool is_staged = chosen.method.kind == Method::kStaged;
+  int64_t sharers = sharers_for(call, product, dense.weight.matrix);
+  if (is_staged) sharers = std::clamp<int64_t>(kMostPartBytes / sizeof(float) / elements, 1, sharers);
+  float* parts = is_staged && sharers > 1 ? call.scratch<float>(sharers * elements) : nullptr;
+  launch_product(
+      call, product,
+      {.weight = dense.weight.matrix,
+       .input = dense.input.data,
+       .input_stride = static_cast<u32>(dense.input.stride(0) * dense.input.element_bytes),
+       .rows = static_cast<u32>(rows),
+       .block_rows = static_cast<u32>(std::min<int64_t>(rows, chosen.method.rows)),
+       .row_blocks = Divisor(row_blocks),
+       .sharers = Divisor(sharers),
+       .bias = data_or_null<void>(dense.bias),
+       .result = parts || dense.out.dtype == DType::kFloat32 ? Result::kFloat32 : Result::kNarrowed,
+       .out = parts ? parts : dense.out.data});
+  if (!parts) return;
+  kAddParts.variant().launch(call, {.blocks = ceil_div(elements, kCopyThreads * kAddedRun)},
+                             {.parts = parts,
+                              .out = dense.out.data,
+                              .count = static_cast<u32>(sharers),
+                              .elements = static_cast<u32>(elements),
+                              .format = float_format(dense.out.dtype)});
+}
+
+// A slice of the outputs at a time, so that the temporary memory is bounded.
+void multiply_in_library(Call& call, const Dense& dense) {
+  constexpr int64_t kLibraryTile = 256, kMostSliceOutputs = 1 << 19;
+  const Weight& matrix = dense.weight.matrix;
+  const int64_t inputs = matrix.inputs, outputs = matrix.outputs;
+  const int64_t slices =
+      std::max(ceil_div(outputs * inputs * 2, kDequantizedBytes), ceil_div(outputs, kMostSliceOutputs));
+  const int64_t even = ceil_div(outputs, slices);
+  const int64_t slice = std::min(outputs, round_up(even, even >= kLibraryTile ? kLibraryTile : kTileOutputs));
+  u16* plain = call.scratch<u16>(slice * inputs);
+  const auto part_of = [&](void* data, int64_t first, std::span<const int64_t> sizes,
+                           std::span<const int64_t> strides) {
+    return Tensor{.data = static_cast<u16*>(data) + first,
+                  .dtype = dense.input.dtype,
+                  .sizes = sizes,
+                  .strides = strides,
+                  .place = call.place()};
+  };
+
+  for (int64_t first = 0; first < outputs; first += slice) {
+    const int64_t count = std::min(slice, outputs - first);
+    const u8* tiles = matrix.data + first / kTileOutputs * matrix.chunks() * chunk_bytes(dense.weight.format);
+    kDequantize.variant(dense.input.dtype, dense.weight.format)
+        .launch(call,
+                {.blocks = ceil_div(matrix.chunks(), kCopyThreads / call.target().wave_size),
+                 .blocks_y = count / kTileOutputs},
+                {.weight = {tiles, static_cast<u32>(count), matrix.inputs}, .out = plain});
+    if (Rehearsal::current()) continue;
+    if (call.place().kind == Place::kHost) finish_simulation(call.device());
+    const std::array<int64_t, 2> out_sizes{dense.rows(), count}, out_strides{outputs, 1};
+    const std::array<int64_t, 2> transposed_sizes{inputs, count}, transposed_strides{1, inputs};
+    std::optional<Tensor> bias;
+    if (dense.bias) bias = part_of(dense.bias->data, first, {&count, 1}, {&out_strides[1], 1});
+    multiply_in_torch(part_of(dense.out.data, first, out_sizes, out_strides), dense.input,
+                      part_of(plain, 0, transposed_sizes, transposed_strides), bias);
+  }
+}
+
+constexpr Method kLibrary{"library", Method::kLibrary};
+
+bool may_use_library(const Dense& dense) {
+  return dense.weight.format != WeightFormat::kPlain && dense.rows() > kMostInvariantRows;
+}
+
+Method method_by_rule(const Call& call, const Methods& methods, const Dense& dense) {
+  const Weight& matrix = dense.weight.matrix;
+  const int64_t rows = dense.rows(), pairs = matrix.tile_pairs(), units = call.device().compute_units();
+  const bool is_small = int64_t{matrix.outputs} * matrix.inputs <= call.per_gpu(kSmallWeightsPerUnit);
+  const Method direct = methods.direct(rows), staged = methods.staged(rows);
+  if (may_use_library(dense) &&
+      (is_small || staged.kind == Method::kDot || rows > call.constant(kMostOwnRows)))
+    return kLibrary;
+  if (is_small || direct.kind == Method::kDot) return direct;
+
+  // A direct product gives each pair of tiles to one CU, so a few pairs may leave a third of the GPU idle.
+  const bool is_uneven = 2 * round_up(pairs, units) > 3 * pairs;
+  if (rows > direct.rows || is_uneven) return staged;
+  return pairs >= kLeastWidePairsPerUnit * units ? methods.widest(direct) : direct;
+}
+
+void multiply(Call& call, const Dense& dense) {
+  const int64_t rows = dense.rows();
+  if (dense.out.elements() == 0) return;
+  if (rows > kMostTimedRows || dense.input.span_bytes > kMaxInputBytes)
+    return multiply_in_library(call, dense);
+
+  const Methods methods(call, dense.weight.format);
+  const Method by_rule = method_by_rule(call, methods, dense);
+  std::vector<Method> candidates =
+      methods.near(by_rule.kind == Method::kLibrary ? methods.staged(rows) : by_rule, rows);
+  if (may_use_library(dense)) candidates.push_back(kLibrary);
+  const Chosen<Method> chosen = choose(call, by_rule, candidates, [&] {
+    return concat("linear ", dense.weight.describe(dense.input.dtype), " rows ",
+                  std::bit_ceil<uint64_t>(rows));
+  });
+  chosen.method.kind == Method::kLibrary ? multiply_in_library(call, dense)
+                                         : multiply_with_kernels(call, dense, chosen);
+}
+
+void linear(Call& call, const Tensor& out, const Tensor& input, const Tensor& weight,
+            const std::optional<Tensor>& bias) {
+  call.expect("input", input).half();
+  call.expect("out", out).of(input.dtype);
+  const PackedWeight packed = expect_packed(call, "weight", weight, false, input.dtype);
+  expect_operands(call, {out, input, packed, bias});
+  multiply(call, {out, input, packed, bias});
+}
+
+void skinny_linear(Call& call, const Tensor& out, const Tensor& input, const Tensor& weight,
+                   const std::optional<Tensor>& bias) {
+  Dim outputs{"outputs"}, inputs{"inputs"};
+  call.expect("input", input).half();
+  call.expect("out", out).of({input.dtype, DType::kFloat32});
+  call.expect("weight", weight).of(input.dtype).shape({outputs, inputs}).contiguous().aligned(kPackBytes);
+  require(inputs > 0 && inputs % 8 == 0 && inputs <= kMaxInputs && outputs <= kMaxOutputs, "weight is [",
+          join(weight.sizes, ", "), "], expected at most 2^30 rows, of a multiple of 8 from 8 to 2^22");
+  const PackedWeight plain{.format = WeightFormat::kPlain,
+                           .matrix = {weight.as<u8>(), static_cast<u32>(outputs), static_cast<u32>(inputs)}};
+  expect_operands(call, {out, input, plain, bias});
+  require(input.size(0) <= kMostSkinnyRows && input.span_bytes <= kMaxInputBytes, "input has ", input.size(0),
+          " rows, expected at most ", kMostSkinnyRows, " within 4 GiB");
+  multiply(call, {out, input, plain, bias});
+}
+
+const Operator<linear> kLinear{"linear(Tensor! out, Tensor input, Tensor weight, Tensor? bias) -> ()",
+                               {.library = "sglk"}};
+const Operator<skinny_linear> kSkinnyLinear{
+    "skinny_linear(Tensor! out, Tensor input, Tensor weight, Tensor? bias) -> ()", {.library = "sglk"}};
+
+}  // namespace
+}  // namespace sglk

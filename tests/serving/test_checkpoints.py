@@ -1,0 +1,125 @@
+"""Quantized checkpoints, against the same weights in 16 bits. See docs/checkpoints.md."""
+
+import os
+
+import pytest
+from tools.sglang_harness.formats import FORMATS
+from tools.sglang_harness.models import QUANTIZED
+
+from serving.children import in_child, runs_in_child
+from serving.scenarios import NATIVE, OFF, TRITON, decoded, load, start, steps, table_in
+from serving.spoiling import spoil
+
+pytestmark = pytest.mark.simulator
+
+ALWAYS = (
+    "llama-awq",
+    "llama-gptq-act-order",
+    "qwen3-fp8-block",
+    "qwen3.5-moe-awq",
+    "gpt-oss-mxfp4",
+)
+HAS_FP8_PRODUCTS = not os.environ["SGLK_SIMULATE"].startswith("gfx11")
+LORA = "--enable-lora --max-lora-rank 8 --lora-backend triton --lora-target-modules"
+
+
+def assert_as_dequantized(name, flags=NATIVE, variables=None, allowed=0.03, **setup):
+    ours = in_child(decoded, name, flags, variables=variables, **setup)
+    plain = in_child(decoded, name, flags, variables=OFF, is_dequantized=True, **setup)
+    assert abs(ours.result.logits - plain.result.logits).max() <= allowed
+    return ours.log
+
+
+def packed_rows(log):
+    return {
+        outcome
+        for title, outcome in table_in(log).items()
+        if title.startswith(("4-bit", "FP8 layers", "FP8 experts", "MXFP4"))
+    }
+
+
+@pytest.mark.parametrize(
+    "name", [pytest.param(name, marks=() if name in ALWAYS else pytest.mark.full) for name in QUANTIZED]
+)
+def test_a_checkpoint_keeps_its_logits(name):
+    flags, variables = (
+        TRITON if name.startswith(("gpt", "qwen3.5")) else NATIVE,
+        {"SGLK_SGLANG": "fp8" if HAS_FP8_PRODUCTS else ""},
+    )
+    log = assert_as_dequantized(name, flags, variables, allowed=0.3 if name.startswith("gpt") else 0.03)
+    assert packed_rows(log) == {"sglk"} and "sglk leaves" not in log
+
+
+@pytest.mark.parametrize("name", ["llama-gptq", pytest.param("qwen3-moe-awq", marks=pytest.mark.full)])
+def test_bfloat16_is_taken(name):
+    assert packed_rows(assert_as_dequantized(name, allowed=0.3, dtype="bfloat16")) == {"sglk"}
+
+
+def test_dot_products_serve_if_a_matrix_kernel_is_wrong(tmp_path):
+    in_child(
+        spoil,
+        "matrix_product.f16.int4.rows16.tiles2",
+        "[own])})) * factor",
+        "[own])})) * 1.1F * factor",
+        tmp_path,
+    )
+    log = assert_as_dequantized("llama-awq", variables={"SGLK_CACHE_DIR": tmp_path})
+    assert "sglk uses its slower dot-product kernels" in log and packed_rows(log) == {"sglk"}
+
+
+def test_sglang_keeps_a_layer_that_it_gets_right(request):
+    variables, is_full = {"SGLK_SGLANG": "norm"}, request.config.getoption("--full")  # it decodes slowly
+    log = (
+        assert_as_dequantized("llama-awq", variables=variables)
+        if is_full
+        else in_child(start, "llama-awq", variables=variables).log
+    )
+    assert packed_rows(log) == {"SGLang: SGLK_SGLANG does not list linear"}
+
+
+def test_an_adapter_may_sit_on_a_packed_layer():
+    assert packed_rows(in_child(start, "llama-w4a16", f"{NATIVE} {LORA} gate_up_proj").log) == {"sglk"}
+
+
+def changed(form, **changes):
+    return {"config": {"quantization_config": FORMATS[form].config() | changes}}
+
+
+def load_no_weights():
+    from tools.sglang_harness.loading import Setup
+
+    Setup.fill = lambda *_: None
+
+
+@pytest.mark.parametrize(
+    "name, flags, setup, message",
+    [
+        ("llama-gptq", "", changed("gptq", bits=8), r"model.layers.0.self_attn.qkv_proj: .*8 bits"),
+        ("qwen3-moe-gptq", "", changed("gptq", desc_act=True), r"model.layers.0.mlp.experts: .*act-order"),
+        ("qwen3-moe-awq", "", changed("awq", group_size=16), r"model.layers.0.mlp.experts: .*groups of 16"),
+        (
+            "llama-w4a16",
+            "--enable-deterministic-inference",
+            {},
+            r"model.layers.0.*: deterministic mode is on",
+        ),
+        ("llama-w4a16", "--cpu-offload-gb 1", {}, r"model.layers.0.*: --cpu-offload-gb moves"),
+        ("gpt-oss-mxfp4", f"{LORA} qkv_proj", {}, r"model.layers.0.mlp.experts: LoRA is on"),
+    ],
+    ids=["8 bits", "act-order experts", "small groups", "deterministic", "offloading", "LoRA"],
+)
+@runs_in_child
+def test_loading_stops_where_nobody_would_be_right(name, flags, setup, message):
+    load_no_weights()
+    with pytest.raises(ValueError, match=f"sglk cannot serve {message}"):
+        load(name, f"{TRITON} {flags}", **setup)
+
+
+@runs_in_child
+def test_an_update_of_packed_weights_is_refused_and_changes_nothing():
+    driver = load("llama-awq")
+    runner, before = driver.torch_runner, steps(driver).logits
+    norm = "model.norm.weight", 2 * runner.model.model.norm.weight.data
+    is_done, message = runner.weight_updater.update_weights_from_tensor([norm])
+    assert not is_done and "sglk has repacked the weights" in message
+    assert (steps(driver).logits == before).all()

@@ -1,0 +1,76 @@
+"""Tuning in SGLang's model runner, with a made-up clock. See docs/tuning.md."""
+
+import numpy
+import pytest
+
+from serving.children import in_child
+from serving.scenarios import OFF, decoded, logit_error, start, table_in
+from sglk._core.loader import runtime
+
+pytestmark = pytest.mark.simulator
+
+
+def use_clock(times):
+    """By the first kernel's name. SGLang's code launches none of ours."""
+    from sglk._tuning import session
+    from sglk_sglang import _tuning
+    from sglk_sglang.hooks import attention
+    from sglk_sglang.packing import dense
+
+    def clock(launches):
+        is_rival = "sglk" not in type(getattr(launches[0].func, "__self__", launches[0].func)).__module__
+        planned = [] if is_rival else runtime.rehearse(launches[0])[0]
+        return times.get(planned[0][0].split(".")[0] if planned else "sglang", 10.0)
+
+    _tuning.make_clock, session.SECONDS, dense._PREFILL_ROWS = lambda: clock, 300, 70
+    attention._TIMED_POOL_BYTES = 1 << 16
+
+
+def prefer_dots():
+    use_clock({"dot_product": 5.0})
+
+
+def prefer_sglang():
+    use_clock({"sglang": 5.0})
+
+
+@pytest.fixture
+def cache(tmp_path):
+    """It starts with the usual kernels, and no choices."""
+    usual = runtime.cache_folders()[1]
+    return {"SGLK_CACHE_DIR": tmp_path, "SGLK_READONLY_CACHE_DIRS": usual}
+
+
+def test_winners_serve_and_a_restart_gives_the_same_bits(cache):
+    first, second = (
+        in_child(decoded, "llama-awq", before=each, variables=cache) for each in (prefer_dots, prefer_sglang)
+    )
+    assert logit_error(first, in_child(decoded, "llama-awq", variables=OFF, is_dequantized=True)) < 0.003
+    assert numpy.array_equal(first.result.logits, second.result.logits)
+    assert table_in(first.log)["lm_head"] == table_in(second.log)["lm_head"] == "sglk"
+    assert "by up to 2.00x" in table_in(first.log)["tuning"]
+    assert table_in(second.log)["tuning"].endswith("0 were timed now")
+
+    off = in_child(start, "llama-awq", before=prefer_dots, variables=cache | {"SGLK_TUNE": " Off "})
+    assert table_in(off.log)["tuning"] == "none: SGLK_TUNE is off"
+    assert table_in(off.log)["lm_head"].startswith("SGLang")
+
+
+def test_sglang_keeps_what_it_does_faster(cache):
+    outcomes = table_in(in_child(start, "llama", before=prefer_sglang, variables=cache).log)
+    assert outcomes["lm_head"] == outcomes["16-bit layers"] == "SGLang: ours was not timed faster"
+
+
+def test_16_bit_layers_keep_their_logits_when_ours_wins(cache):
+    ours, theirs = (
+        in_child(decoded, "llama", before=prefer_dots, variables=cache),
+        in_child(decoded, "llama", variables=OFF),
+    )
+    assert table_in(ours.log)["16-bit layers"] == "sglk"
+    assert logit_error(ours, theirs) < 0.002
+
+
+def test_a_start_that_may_not_compile_tunes_among_what_it_has(cache):
+    in_child(start, "llama-awq")
+    log = in_child(start, "llama-awq", before=prefer_dots, variables=cache | {"SGLK_NO_COMPILE": 1}).log
+    assert table_in(log)["4-bit layers"] == "sglk" and "were timed now" in table_in(log)["tuning"]
