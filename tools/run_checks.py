@@ -1,7 +1,6 @@
 """Runs every linter and test, against the installed package, with two compilers and two PyTorch versions."""
 
 import argparse
-import itertools
 import re
 import sys
 import time
@@ -98,8 +97,13 @@ def choose_pairings(full: bool) -> list[Pairing]:
 
     everything = (*SIMULATED_TARGETS, COMPILED_ONLY_TARGET)
     if full:
-        pairs = itertools.product([newest, oldest], torches)
-        return [Pairing(hiprtc, torch, known(hiprtc, everything)) for hiprtc, torch in pairs]
+        return [
+            Pairing(newest, torches[0], everything),
+            Pairing(oldest, torches[1], known(oldest, everything)),
+            # PyTorch changes no kernel's code.
+            Pairing(newest, torches[1], ("gfx942",), left_out=RANK_TESTS + COMMAND_TESTS),
+            Pairing(oldest, torches[0], ("gfx1100",), left_out=RANK_TESTS + COMMAND_TESTS),
+        ]
     return [
         Pairing(newest, torches[0], ("gfx942", "gfx1201"), contract_targets=("gfx950",)),
         Pairing(oldest, torches[1], ("gfx1100",), left_out=RANK_TESTS + COMMAND_TESTS),
@@ -211,7 +215,7 @@ def main() -> None:
     parser.add_argument(
         "--full",
         action="store_true",
-        help="every compiler with every PyTorch, on every target, and every model",
+        help="every compiler on every target and with every PyTorch, and every model",
     )
     parser.add_argument("-k", dest="part", default="", help="only the jobs whose name contains this")
     options = parser.parse_args()

@@ -49,11 +49,10 @@ class Attention {
     const u32 end =
         minimum(distance(before, task_.end_stage), ceil_div(visibility.end_of_seen, kKeys)) * kKeys;
     if (first >= end) return;
-    if (!is_new && args.is_cache_fp8) {
-      add_keys<true>(reread(args), false, first, end, rows, visibility);
-    } else {
+    // With an `else`, LLVM keeps a second copy of the sums through the first loop.
+    if (!is_new && args.is_cache_fp8) add_keys<true>(reread(args), false, first, end, rows, visibility);
+    if (is_new || !reread(args).is_cache_fp8)
       add_keys<false>(reread(args), is_new, first, end, rows, visibility);
-    }
     if (!is_new) sums_.scale(splat<tile::kOwnXs>(reread(args).scoring.v_scale));
   }
 
@@ -98,8 +97,7 @@ class Attention {
     values.load(value_rows, minimum(slots, last_slot));
 #pragma unroll 1
     for (u32 key = first; key < end; key += kKeys) {
-      // With many rows a needless last load costs little, and the branches would cost registers.
-      const bool has_next = Shape::kRowTiles > 1 || key + kKeys < end;
+      const bool has_next = key + kKeys < end;
       lds_.exchange.put(queries, keys);
       slots = minimum(next_slots, last_slot);
       if (has_next) keys.load(key_rows, slots);

@@ -22,7 +22,12 @@ KINDS = {
     "fp8-g32": ("fp8", 32),
     "fp8-channel": ("fp8", 0),
 }
-MODELS = {"qwen3-30b": (128, 8, 2048, 768), "gpt-oss-20b": (32, 4, 2880, 2880), "tiny": (4, 2, 128, 128)}
+MODELS = {
+    "qwen3-30b": (128, 8, 2048, 768),
+    "gpt-oss-20b": (32, 4, 2880, 2880),
+    "small": (4, 2, 1024, 256),
+    "tiny": (4, 2, 128, 128),
+}
 
 
 def nibbles_of(codes: Tensor) -> Tensor:
@@ -226,7 +231,7 @@ FAMILY = Family(
             ],
             workloads=[(kind, model, tokens) for kind, model, counts in _EXPERTS for tokens in counts],
             sweeps=[(("awq", "qwen3-30b", SIZE), ladder(1, 4096))],
-            counted=[("awq", "tiny", 1), ("awq", "tiny", 64)],
+            counted=[("awq", "small", 1), ("awq", "small", 32)],
             constants=["experts_sorted_pairs_percent"],
             reads_on_host=True,
         ),

@@ -10,9 +10,9 @@ from sglk._tuning.problem import RIVAL, Choice, Problem, Way
 
 CLEAR_WIN = 1.02  # of its slowest timing over the rule's fastest
 _MOST_NOISE = 1.08  # among the rule's own timings
-_WORTH_REFINING = 1.5  # times the best method's time
+_WORTH_REFINING = 2.5  # times the best method's time
 _ROUNDS, _REPEATS = 3, 2  # only a winner is repeated
-_FINALISTS = 3
+_FINALISTS = 4
 
 
 class NoisyClock(Exception):

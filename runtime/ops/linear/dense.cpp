@@ -23,7 +23,7 @@ const Kernel<AddPartsArgs> kAddParts{
     {.file = "linear/add.hip", .function = "add_parts", .threads = kCopyThreads}};
 
 // Over this many rows, dequantising and calling the library is faster. H100.
-const Constant kMostOwnRows{"linear_most_own_rows", 192};
+const Constant kMostOwnRows{"linear_most_own_rows", 128};
 
 // Up to this many weights for each CU, reading them again from L2 for each 16 rows costs less than staging.
 // H200.
