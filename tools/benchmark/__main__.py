@@ -1,4 +1,4 @@
-"""Sets a report of `sglk bench --json` beside the times of peers, as Markdown tables and a chart."""
+"""Sets a report of `sglk bench --json` beside the times of peers, as Markdown tables."""
 
 import argparse
 import json
@@ -13,7 +13,6 @@ def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m tools.benchmark", description=__doc__)
     parser.add_argument("report", type=Path)
     parser.add_argument("peers", type=Path, help=f"a CSV file in {HERE}, or from tools.benchmark.upstream")
-    parser.add_argument("--chart", type=Path, help="also draw the speed-ups here; needs matplotlib")
     options = parser.parse_args()
 
     report = json.loads(options.report.read_text())
@@ -21,8 +20,6 @@ def main() -> None:
     if not found:
         parser.error("the two files have no workload in common")
     print(results.summary(found), results.each_workload(found), sep="\n\n")
-    if options.chart:
-        results.draw(found, report["machine"]["gpu"], options.chart)
 
 
 if __name__ == "__main__":

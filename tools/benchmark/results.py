@@ -1,4 +1,4 @@
-"""The benchmark's figures beside a peer's, as Markdown tables and as a chart."""
+"""The benchmark's figures beside a peer's, as Markdown tables."""
 
 import csv
 from dataclasses import dataclass
@@ -59,18 +59,3 @@ def summary(results: list[Result]) -> str:
             )
         )
     return _table(["Geometric mean", "Speed-up", "Least", "Time over floor"], rows)
-
-
-def draw(results: list[Result], title: str, path: Path) -> None:
-    import matplotlib.pyplot as plt  # only the chart needs it
-
-    plt.rcParams.update({"svg.fonttype": "none", "svg.hashsalt": "sglk", "font.size": 8})
-    figure, axes = plt.subplots(figsize=(8, 1.2 + 0.19 * len(results)), layout="constrained")
-    names = [result.workload for result in results]
-    axes.barh(names, [r.peer_us / r.us - 1 for r in results], left=1, color="#3b7dd8")
-    axes.set_xscale("log", base=2)
-    axes.xaxis.set_major_formatter("{x:g}x")
-    axes.axvline(1, color="black", linewidth=0.8)
-    axes.grid(axis="x", alpha=0.3)
-    axes.set(title=title, xlabel="sglk's speed-up over the peer", ylim=(len(results) - 0.3, -0.7))
-    figure.savefig(path, metadata={"Date": None} if path.suffix == ".svg" else None)

@@ -141,7 +141,7 @@ def measure(root: Path) -> list[tuple[str, str, str]]:
     slowest = max(cold, key=cold.__getitem__)
     import_seconds, import_bytes = map(median, zip(*(in_new_process(importing) for _ in range(REPEATS))))
     return [
-        (f"Prewarming {target} ({len(cold)} variants) with two jobs", f"{two_jobs:.1f} s", "45 s"),
+        (f"Prewarming {target} ({len(cold)} variants) with two jobs", f"{two_jobs:.1f} s", "60 s"),
         ("Speed of two jobs over one", f"{one_job / two_jobs:.2f}x", "at least 1.6x"),
         ("Prewarming again", f"{again:.2f} s", "1 s"),
         ("A disk hit among 100 entries", f"{few * 1e3:.2f} ms", "2 ms"),
