@@ -31,7 +31,7 @@ class Attention {
 
   // The task's share of the cached keys, or of the new.
   SGLK_DEVICE void add_list(const AttentionArgs& args, bool is_new) {
-    if ((is_new ? task_.request.fresh : task_.request.cached) == 0) return;
+    if (task_.request.keys(is_new) == 0) return;
     const Divisor& group = args.batch.group;
 
     // Padding repeats the request's last row, and likewise its last key. Another request's might be NaN.
@@ -80,8 +80,7 @@ class Attention {
     const HeadRows key_rows(is_new ? args.k : args.k_cache, task_.head),
         value_rows(is_new ? args.v : args.v_cache, task_.head);
     const float inner = is_new ? args.scoring.inner_for_new : args.scoring.inner_for_cached;
-    const u32 last_key = (is_new ? request.fresh : request.cached) - 1,
-              last_slot = is_new ? ~0U : args.last_slot;
+    const u32 last_key = request.keys(is_new) - 1, last_slot = is_new ? ~0U : args.last_slot;
     const auto load_slots = [&](u32 first_key) {
       const u32 key =
           minimum(first_key + Shape::key_tile() / 2 * tile::kDepth + thread % tile::kDepth, last_key);

@@ -41,6 +41,9 @@ struct Request {
     fresh = batch.qo_indptr ? tokens : 0;
   }
 
+  // With `?:`, LLVM may choose between the two addresses, which puts the request in scratch memory.
+  SGLK_DEVICE u32 keys(bool are_new) const { return cached + are_new * (fresh - cached); }
+
   u32 index;
   Offsets first;
   u32 cached;  // keys

@@ -16,7 +16,7 @@ class Visibility {
   SGLK_DEVICE Visibility(const AttentionArgs& args, const Request& request, bool is_new,
                          const Pack<u32, tile::kOwnXs>& tokens, i32 first_token, i32 last_token)
       : has_mask_(is_new && args.mask) {
-    const i32 last_key = (is_new ? request.fresh : request.cached) - 1, before = is_new ? 0 : request.cached;
+    const i32 last_key = request.keys(is_new) - 1, before = is_new ? 0 : request.cached;
     const auto first_of = [&](i32 token) { return maximum(token - args.scoring.window + before, 0); };
     const auto last_of = [&](i32 token) { return is_new && !has_mask_ ? token : last_key; };
     first_ = map(first_of, tokens);

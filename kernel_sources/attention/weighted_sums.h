@@ -107,7 +107,8 @@ class WeightedSums {
     return bit_cast<Run>(narrow_weights<T>(weights));
   }
 
-  // Calls `visit(column, sums)` for the neighbouring columns that the lane has of its row `own`.
+  // Calls `visit(column, sums)` for the neighbouring columns that the lane has of its row `own`. Without
+  // `opaque`, LLVM 23 copies them through scratch memory.
   template <class Visit>
   SGLK_DEVICE void for_each_run(int own, u32 first_tile, Visit visit) const {
     static_assert(kTiles <= Shape::kSpan);
@@ -116,7 +117,7 @@ class WeightedSums {
     for (int e = 0; e < tile::kSums; ++e) {
       if (tile::own_x_of_sum(e) == own)
         visit(Shape::column_of(first_tile, tile::y_of_sum(e, lane)),
-              tile::generate<kTiles>([&](int t) { return sums_[t][e]; }));
+              tile::generate<kTiles>([&](int t) { return opaque(sums_[t][e]); }));
     }
   }
 

@@ -32,7 +32,11 @@ class DirectProduct {
     const auto inputs = tile::generate<kChunkSteps>(
         [&](int step) { return map([&](const auto& run) { return run.load(chunk, step); }, inputs_); });
 #pragma unroll
-    for (int group = 0; group < Loaded::kGroups; ++group) add_group(totals, weights, inputs, group);
+    for (int group = 0; group < Loaded::kGroups; ++group) {
+      if (group == Loaded::kGroups / 2 && group > 0)
+        scheduling_barrier();  // all groups' sums at once would spill
+      add_group(totals, weights, inputs, group);
+    }
   }
 
  private:

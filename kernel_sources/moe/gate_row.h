@@ -83,6 +83,8 @@ SGLK_DEVICE RowPart<Layout::kSlots> load_in_runs(const Row& row) {
 #pragma unroll
     for (int i = 0; i < kRuns * Run::kSize; ++i) part.words[i] = logits[i / Run::kSize][i % Run::kSize];
   }
+  // Or LLVM merges the last stores of the four ways to load, and the words go through scratch memory.
+  scheduling_barrier();
   return part;
 }
 

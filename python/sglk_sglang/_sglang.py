@@ -62,13 +62,13 @@ def wrap(path: str, around: Function) -> None:
         replace_function(original, wrapped)
 
 
-def wrap_on_import(path: str, around: Function, or_else: str) -> None:
-    """`or_else` says what users lose if this release has no such function."""
+def wrap_on_import(path: str, around: Function, or_else: str | None) -> None:
+    """`or_else` says what users lose if this release has no such function, unless SGLang would tell them."""
 
     def wrap_or_warn() -> None:
         if has(path):
             wrap(path, around)
-        else:
+        elif or_else:
             log.warning("sglk: this release of SGLang has no %s, so %s", short_name(path), or_else)
 
     after_import(f"sglang.{path.rsplit('.', 2 if is_method(path) else 1)[0]}", wrap_or_warn)

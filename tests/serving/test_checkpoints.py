@@ -24,8 +24,12 @@ LORA = "--enable-lora --max-lora-rank 8 --lora-backend triton --lora-target-modu
 
 
 def assert_as_dequantized(name, flags=NATIVE, variables=None, allowed=0.03, **setup):
+    """Both have the plugin, so that only the products differ. No other test has SGLang judge gpt-oss."""
     ours = in_child(decoded, name, flags, variables=variables, **setup)
-    plain = in_child(decoded, name, flags, variables=OFF, is_dequantized=True, **setup)
+    plain = in_child(
+        decoded, name, flags, variables=OFF if "gpt-oss" in name else {}, is_dequantized=True, **setup
+    )
+    assert not ours.result.report["built_with_hipcc"]
     assert abs(ours.result.logits - plain.result.logits).max() <= allowed
     return ours.log
 

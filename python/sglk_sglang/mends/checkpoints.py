@@ -109,12 +109,15 @@ def _compressed_experts_weights(
 
 
 def _widen_choices() -> None:
-    package = sys.modules[f"sglang.{_QUANTIZATION}"]
-    for config in package.AWQConfig, package.GPTQConfig:
+    """Another release may lack any of these, and then refuses what it refused before."""
+    names = vars(sys.modules[f"sglang.{_QUANTIZATION}"])
+    for config in filter(None, map(names.get, ("AWQConfig", "GPTQConfig"))):
         config.get_supported_act_dtypes = staticmethod(lambda: [torch.float16, torch.bfloat16])
+    if "Mxfp4Config" in names and "QUANTIZATION_METHODS" in names:
+        _take_mxfp4(names["QUANTIZATION_METHODS"].setdefault("mxfp4", names["Mxfp4Config"]))
 
-    config = package.Mxfp4Config
-    package.QUANTIZATION_METHODS.setdefault("mxfp4", config)
+
+def _take_mxfp4(config: Any) -> None:
     original = config.from_config
 
     def from_config(settings: dict[str, Any]) -> Any:
@@ -127,31 +130,30 @@ def _widen_choices() -> None:
 
 def _mxfp4_method(original: Function, method: Any, *args: Any, **kwargs: Any) -> None:
     original(method, *args, **kwargs)
-    method.use_aiter_moe = method.use_aiter_moe and has_mxfp4_products()
+    if not has_mxfp4_products():
+        method.use_aiter_moe = False
 
 
 def arrange() -> None:
     awq, gptq, compressed = (f"{_QUANTIZATION}.{each}" for each in ("awq", "gptq", "compressed_tensors"))
-    no_zero_points = "experts with zero points do not load"
-    for path, around, or_else in (
-        (
-            f"{awq}.awq.AWQConfig.get_quant_method",
-            _awq_method,
-            "AWQ experts may get no weights: do not serve them",
-        ),
-        (f"{awq}.schemes.awq_linear.AWQLinearScheme.create_weights", _awq_weights, "AWQ needs groups"),
-        (f"{gptq}.gptq.GPTQConfig.get_quant_method", _gptq_method, "GPTQ experts do not load"),
+    wrap_on_import(
+        f"{awq}.awq.AWQConfig.get_quant_method",
+        _awq_method,
+        "AWQ experts may get no weights: do not serve them",
+    )
+    wrap_on_import(
+        f"{compressed}.schemes.compressed_tensors_wNa16_moe.CompressedTensorsWNA16MoE.create_weights",
+        _compressed_experts_weights,
+        "experts' zero points may load wrongly: do not serve them",
+    )
+    for path, around in (
+        (f"{awq}.schemes.awq_linear.AWQLinearScheme.create_weights", _awq_weights),
+        (f"{gptq}.gptq.GPTQConfig.get_quant_method", _gptq_method),
         (
             f"{compressed}.compressed_tensors.CompressedTensorsConfig._get_moe_scheme_from_dict",
             _compressed_experts_scheme,
-            no_zero_points,
         ),
-        (
-            f"{compressed}.schemes.compressed_tensors_wNa16_moe.CompressedTensorsWNA16MoE.create_weights",
-            _compressed_experts_weights,
-            no_zero_points,
-        ),
-        (f"{_QUANTIZATION}.mxfp4.Mxfp4MoEMethod.__init__", _mxfp4_method, "MXFP4 needs AITER off"),
+        (f"{_QUANTIZATION}.mxfp4.Mxfp4MoEMethod.__init__", _mxfp4_method),
     ):
-        wrap_on_import(path, around, or_else)
+        wrap_on_import(path, around, None)
     after_import(f"sglang.{_QUANTIZATION}", _widen_choices)

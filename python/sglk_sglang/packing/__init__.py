@@ -92,7 +92,9 @@ def packing_weights(runner: Any, settings: Settings) -> Iterator[None]:
             if kind is None:
                 original(method, layer)
                 return
-            own = layers[layer] = _Layer(layer, kind, partial(original, method, layer), kind.fault(layer))
+            own = layers[layer] = _Layer(
+                layer, kind, partial(original, method, layer), _fault_of(kind, layer)
+            )
             own.refusal = kind.unwanted(settings) or _obstacle(model) or ""
             if own.refusal and not own.fault:  # some loaders need that done now
                 own.prepare_for_sglang = lambda: None
@@ -106,6 +108,13 @@ def packing_weights(runner: Any, settings: Settings) -> Iterator[None]:
             stack.enter_context(mock.patch.object(method, "process_weights_after_loading", process))
         yield
     _decide(list(layers.values()), model)
+
+
+def _fault_of(kind: Kind, layer: Any) -> str | None:
+    try:
+        return kind.fault(layer)
+    except AttributeError:  # another release stores it otherwise, so what we know of its faults is void
+        return None
 
 
 def rows_of_packed_layers(model: Model) -> list[Row]:

@@ -20,7 +20,10 @@ const Kernel<DequantizeArgs, DType, WeightFormat> kDequantize{{.file = "linear/d
                                                               packed_formats()};
 
 const Kernel<AddPartsArgs> kAddParts{
-    {.file = "linear/add.hip", .function = "add_parts", .threads = kCopyThreads}};
+    {.file = "linear/add.hip",
+     .function = "add_parts",
+     .threads = kCopyThreads,
+     .exists_on = [](const Target& target) { return target.matrix != MatrixUnit::kNone; }}};
 
 // Over this many rows, dequantising and calling the library is faster. H100.
 const Constant kMostOwnRows{"linear_most_own_rows", 128};
