@@ -1,11 +1,20 @@
 """Tuning in SGLang's model runner, with a made-up clock. See docs/tuning.md."""
 
+import os
+import types
+from functools import partial
+from unittest import mock
+
 import numpy
 import pytest
+import torch
 
-from serving.children import in_child
+from serving.children import in_child, on_two_ranks
 from serving.scenarios import OFF, decoded, logit_error, start, table_in
+from sglk import ops
+from sglk._cases import linear
 from sglk._core.loader import runtime
+from sglk._tuning.problem import Launches, Workload
 
 pytestmark = pytest.mark.simulator
 
@@ -18,8 +27,7 @@ def use_clock(times):
     from sglk_sglang.packing import dense
 
     def clock(launches):
-        is_rival = "sglk" not in type(getattr(launches[0].func, "__self__", launches[0].func)).__module__
-        planned = [] if is_rival else runtime.rehearse(launches[0])[0]
+        planned, _ = runtime.rehearse(launches[0])
         return times.get(planned[0][0].split(".")[0] if planned else "sglang", 10.0)
 
     _tuning.make_clock, session.SECONDS, dense._PREFILL_ROWS = lambda: clock, 300, 70
@@ -74,3 +82,29 @@ def test_a_start_that_may_not_compile_tunes_among_what_it_has(cache):
     in_child(start, "llama-awq")
     log = in_child(start, "llama-awq", before=prefer_dots, variables=cache | {"SGLK_NO_COMPILE": 1}).log
     assert table_in(log)["4-bit layers"] == "sglk" and "were timed now" in table_in(log)["tuning"]
+
+
+def tune_beside_a_rank_that_disagrees(folder, rank):
+    from sglang.srt.distributed import parallel_state
+
+    from sglk_sglang import _ranks, _tuning
+
+    os.environ["SGLK_CACHE_DIR"] = str(folder / str(rank))
+    torch.distributed.init_process_group(rank=rank, world_size=2)
+    group = parallel_state.init_model_parallel_group(
+        [[0, 1]], rank, "gloo", use_pynccl=False, use_custom_allreduce=False
+    )
+    use_clock({("dot_product", "staged_product")[rank]: 5.0})
+    call = linear.dense("awq", 5, 32, 2048)
+    launch = partial(ops.linear, *call.args[1:])
+    with mock.patch.object(parallel_state, "get_tp_group", return_value=group):
+        model = types.SimpleNamespace(is_deterministic=False, gpu_index=None)
+        _tuning.tune([(5, Workload(lambda: Launches([launch])))], model)
+        draft = types.SimpleNamespace(is_draft_worker=True)
+        failures = _ranks.failures_of_all_ranks(draft, {"norm": "it is off"} if rank else {}, ["norm"])
+    return runtime.rehearse(launch)[0][0][0].split(".")[0], failures
+
+
+def test_ranks_agree_on_a_choice_and_on_a_draft_models_failure(tmp_path):
+    outcomes = on_two_ranks(partial(tune_beside_a_rank_that_disagrees, tmp_path), tmp_path)
+    assert [each.result for each in outcomes] == [("dot_product", {"norm": "on rank 1, it is off"})] * 2
