@@ -29,7 +29,6 @@ def assert_as_dequantized(name, flags=NATIVE, variables=None, allowed=0.03, **se
     plain = in_child(
         decoded, name, flags, variables=OFF if "gpt-oss" in name else {}, is_dequantized=True, **setup
     )
-    assert not ours.result.report["built_with_hipcc"]
     assert abs(ours.result.logits - plain.result.logits).max() <= allowed
     return ours.log
 
@@ -51,7 +50,7 @@ def test_a_checkpoint_keeps_its_logits(name):
         {"SGLK_SGLANG": "fp8" if HAS_FP8_PRODUCTS else ""},
     )
     log = assert_as_dequantized(name, flags, variables, allowed=0.3 if name.startswith("gpt") else 0.03)
-    assert packed_rows(log) == {"sglk"} and "sglk leaves" not in log
+    assert packed_rows(log) == {"sglk"} and "sglk leaves" not in log and "needs hipcc" not in log
 
 
 @pytest.mark.parametrize("name", ["llama-gptq", pytest.param("qwen3-moe-awq", marks=pytest.mark.full)])
