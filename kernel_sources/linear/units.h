@@ -57,9 +57,10 @@ struct DotProducts {
         sum = tile::dot<T>(weights[r], inputs[row * kQuarters + r % kQuarters], sum);
       }
     }
-    // Without a dot product for T the inputs are widened, and on CDNA LLVM would widen every step's at once.
-    if constexpr (!kIsSame<T, F16> && !kHasBf16Dot && kWaveSize == 64)
-      sums = map([](float sum) { return opaque(sum); }, sums);
+    // Without a dot product for T the inputs are widened, and LLVM would widen every step's at once. gfx1030,
+    // which lacks only bfloat16's, spills less without this.
+    constexpr bool kIsWidened = !kHasF16Dot || (!kIsSame<T, F16> && !kHasBf16Dot && kWaveSize == 64);
+    if constexpr (kIsWidened) sums = map([](float sum) { return opaque(sum); }, sums);
     return sums;
   }
   static SGLK_DEVICE Sums finish(const Sums& sums) {
