@@ -14,6 +14,11 @@ from sglk_sglang._sglang import is_a, sglang
 Found = TypeVar("Found")
 
 
+def bucket_of(rows: int) -> int:
+    """The power of two whose tuned choice serves that many rows."""
+    return 1 << (rows - 1).bit_length()
+
+
 class Model:
     def __init__(self, runner: Any, settings: Settings) -> None:
         self.runner = runner

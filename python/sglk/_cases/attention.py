@@ -7,8 +7,7 @@ import torch
 from torch import Tensor
 
 from sglk._cases._case import BF16, F16, I32, I64, SIZE, Call, Case, Code, Family, ladder, size
-from sglk._core.loader import runtime
-from sglk._fp8 import FNUZ, OCP
+from sglk._fp8 import OCP, device_fp8
 
 
 class Layer(NamedTuple):
@@ -122,11 +121,6 @@ def _extend_formula(
         out[own] = attend(q[own], keys, values, sees, scale, logit_cap, sinks)
 
 
-def _fp8_of(device: torch.device) -> torch.dtype:
-    is_fnuz = device.type != "meta" and "FNUZ" in runtime.target_of(device.index).fp8_format
-    return FNUZ if is_fnuz else OCP
-
-
 def _cached(
     layer: Layer, lengths: list[int], dtype: torch.dtype, is_fp8: bool
 ) -> tuple[tuple[Any, ...], int]:
@@ -135,7 +129,9 @@ def _cached(
     caches = [
         torch.randn(2 * keys + 1, layer.key_heads, layer.width, dtype=dtype).div_(scale) for scale in scales
     ]
-    caches = [each.to(_fp8_of(each.device)) if is_fp8 else each for each in caches]
+    caches = [
+        each.to(OCP if each.is_meta else device_fp8(each.device)) if is_fp8 else each for each in caches
+    ]
     slots, sinks = (
         1 + torch.randperm(2 * keys)[:keys],
         torch.randn(layer.query_heads, dtype=dtype) if layer.has_sinks else None,

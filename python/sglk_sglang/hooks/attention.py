@@ -13,7 +13,7 @@ from sglk._core.loader import runtime
 from sglk._tuning.problem import Launches, Workload
 from sglk_sglang._hook import HALVES, Hook
 from sglk_sglang._machine import architecture
-from sglk_sglang._model import Model
+from sglk_sglang._model import Model, bucket_of
 from sglk_sglang._refusal import attempt, expect
 from sglk_sglang._sglang import Function, sglang, wrap
 from sglk_sglang._trial import Comparison, Sides
@@ -24,10 +24,6 @@ _MOST_NEW_TOKENS = (
 )
 _TIMED_POOL_BYTES = 128 << 20  # of the keys, and as much of the values
 _SPLITS = 16
-
-
-def _bucket(count: int) -> int:
-    return 1 << (count - 1).bit_length()
 
 
 @functools.cache
@@ -185,7 +181,7 @@ class Decode(_Attention):
     ) -> None:
         expect(xai_temperature_len <= 0, "it has a temperature")
         expect(
-            self.model.ours_is_faster.get((q.shape[1:], _bucket(len(q))), True), "SGLang's was timed faster"
+            self.model.ours_is_faster.get((q.shape[1:], bucket_of(len(q))), True), "SGLang's was timed faster"
         )
         options = sm_scale, k_scale, v_scale, logit_cap, sinks
         attempt(

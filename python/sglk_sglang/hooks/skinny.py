@@ -10,7 +10,7 @@ from torch import Tensor
 from sglk._tuning.clock import rotation
 from sglk._tuning.problem import Launches, Workload
 from sglk_sglang._hook import HALVES, Hook
-from sglk_sglang._model import Model
+from sglk_sglang._model import Model, bucket_of
 from sglk_sglang._refusal import attempt, expect
 from sglk_sglang._trial import Comparison, Sides
 from sglk_sglang._tuning import obstacle_to_tuning
@@ -39,7 +39,7 @@ class _Skinny(Hook):
         return self.owner.weight.shape
 
     def expect_faster(self, x: Tensor, weight: Tensor) -> None:
-        call = weight.shape, 1 << (len(x) - 1).bit_length()
+        call = weight.shape, bucket_of(len(x))
         expect(x.dim() == 2 and self.model.ours_is_faster.get(call), "the library has all but a few rows")
 
     def arguments(self, x: Tensor) -> dict[str, Any]:
@@ -47,7 +47,7 @@ class _Skinny(Hook):
 
     def trials(self, sides: Sides, rows: int) -> Iterator[Comparison]:
         if rows <= _MOST_ROWS:
-            call = self.owner.weight.shape, 1 << (rows - 1).bit_length()
+            call = self.owner.weight.shape, bucket_of(rows)
             self.model.ours_is_faster[call] = True
             yield sides.on(**self.arguments(self.model.random(rows, self.owner.weight.shape[1])))
             del self.model.ours_is_faster[call]
