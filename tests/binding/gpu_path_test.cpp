@@ -12,6 +12,7 @@
 #include "runtime/jit/cache_layers.h"
 #include "runtime/operator/call.h"
 #include "runtime/support/library_search.h"
+#include "tests/support/temporary_folder.h"
 #include "tools/simulator/hooks.h"
 
 extern "C" uintptr_t mock_first_stream;
@@ -23,11 +24,13 @@ namespace {
 class GpuPath : public testing::Test {
  protected:
   static void SetUpTestSuite() {
-    std::filesystem::remove_all(kCache);
-    ::setenv("SGLK_CACHE_DIR", kCache, 1);
+    cache_dir = new_temporary_folder();
+    ::setenv("SGLK_CACHE_DIR", cache_dir.c_str(), 1);
     ::setenv("SGLK_HIP_LIBRARY", SharedLibrary::find_loaded("libsglk_simulator.so")->path().c_str(), 1);
     ASSERT_EQ(sglkSimConfigure(find_rocm_compiler().comgr.c_str(), "gfx942,gfx1100"), 0);
   }
+
+  static void TearDownTestSuite() { std::filesystem::remove_all(cache_dir); }
 
   // Returns what the simulator saw, having checked the result.
   static SglkSimLaunch run_on(int index) {
@@ -46,7 +49,7 @@ class GpuPath : public testing::Test {
     return launch;
   }
 
-  static constexpr const char* kCache = "gpu_path_cache";
+  static inline std::filesystem::path cache_dir;
 };
 
 TEST_F(GpuPath, UnlikeDevicesEachGetTheirOwnCodeObject) {
@@ -55,7 +58,7 @@ TEST_F(GpuPath, UnlikeDevicesEachGetTheirOwnCodeObject) {
   EXPECT_EQ(gpu(0).target().fp8, Fp8Format::kFnuz);
   EXPECT_EQ(gpu(1).target().wave_size, 32);
   std::multiset<std::string> labels;
-  for (const cache::StoredFile& file : store_at(kCache).files()) labels.insert(file.label);
+  for (const cache::StoredFile& file : store_at(cache_dir).files()) labels.insert(file.label);
   EXPECT_EQ(labels, (std::multiset<std::string>{"gfx1100.activate.f32.gelu_quick",
                                                 "gfx942.activate.f32.gelu_quick"}));
 }

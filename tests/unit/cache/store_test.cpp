@@ -2,26 +2,22 @@
 
 #include <gtest/gtest.h>
 
-#include <cstdlib>
 #include <fstream>
 #include <map>
 #include <vector>
+
+#include "tests/support/temporary_folder.h"
 
 namespace sglk::cache {
 namespace {
 
 namespace fs = std::filesystem;
 
-fs::path new_folder() {
-  std::string name = fs::temp_directory_path() / "sglk-store-XXXXXX";
-  return ::mkdtemp(name.data());
-}
-
 class StoreTest : public testing::Test {
  protected:
   void TearDown() override { fs::remove_all(root); }
 
-  const fs::path root = new_folder();
+  const fs::path root = new_temporary_folder();
   const Store store{root / "not" / "yet", Sharing::kPrivate};
   const Key key{.label = "gfx942.kernel.bf16", .text = "one"};
   const Key other_key{.label = key.label, .text = "two"};
