@@ -1,10 +1,12 @@
 """Quantized checkpoints, against the same weights in 16 bits. See docs/checkpoints.md."""
 
 import os
+from unittest import mock
 
 import pytest
+import torch
 from tools.sglang_harness.formats import FORMATS
-from tools.sglang_harness.models import QUANTIZED
+from tools.sglang_harness.models import QUANTIZED, config_of
 
 from serving.children import in_child, runs_in_child
 from serving.scenarios import NATIVE, OFF, TRITON, decoded, load, start, steps, table_in
@@ -20,7 +22,8 @@ ALWAYS = (
     "gpt-oss-mxfp4",
 )
 HAS_FP8_PRODUCTS = not os.environ["SGLK_SIMULATE"].startswith("gfx11")
-LORA = "--enable-lora --max-lora-rank 8 --lora-backend triton --lora-target-modules"
+LORA_RANK = 8
+LORA = f"--enable-lora --max-lora-rank {LORA_RANK} --lora-backend torch_native --lora-target-modules"
 
 
 def assert_as_dequantized(name, flags=NATIVE, variables=None, allowed=0.03, **setup):
@@ -80,8 +83,80 @@ def test_sglang_keeps_a_layer_that_it_gets_right(request):
     assert packed_rows(log) == {"SGLang: SGLK_SGLANG does not list linear"}
 
 
-def test_an_adapter_may_sit_on_a_packed_layer():
-    assert packed_rows(in_child(start, "llama-w4a16", f"{NATIVE} {LORA} gate_up_proj").log) == {"sglk"}
+def round_rows_to_fp8(model):
+    """So that packing loses nothing."""
+    for name, weight in model.named_parameters():
+        if name.endswith("weight") and ("_proj" in name or "experts" in name):
+            scales = weight.abs().amax(-1, keepdim=True).float() / 448
+            weight.data.copy_((weight / scales).to(torch.float8_e4m3fn).float() * scales)
+
+
+@pytest.mark.parametrize("name", ["llama-awq", pytest.param("qwen3-moe-awq", marks=pytest.mark.full)])
+def test_a_16_bit_checkpoint_can_be_packed_to_fp8(name):
+    setup = {"is_dequantized": True, "adjust": round_rows_to_fp8}
+    ours = in_child(decoded, name, f"{NATIVE} --quantization fp8", variables={"SGLK_SGLANG": "fp8"}, **setup)
+    assert packed_rows(ours.log) == {"sglk"}
+    assert abs(ours.result.logits - in_child(decoded, name, **setup).result.logits).max() <= 0.03
+
+
+def decoded_with_adapter(name, **setup):
+    """The first request has an adapter on every projection, and the second has none."""
+    from sglang.srt.lora.lora_registry import LoRARef
+
+    driver = load(name, f"{NATIVE} {LORA} qkv_proj o_proj gate_up_proj down_proj", **setup)
+    config, generator = config_of(name, tiny=True), torch.Generator().manual_seed(0)
+    hidden, inner = config["hidden_size"], config["intermediate_size"]
+    queries, keys = (config[f"num_{each}_heads"] * config["head_dim"] for each in ("attention", "key_value"))
+    shapes = {
+        "self_attn.q_proj": (queries, hidden),
+        "self_attn.k_proj": (keys, hidden),
+        "self_attn.v_proj": (keys, hidden),
+        "self_attn.o_proj": (hidden, queries),
+        "mlp.gate_proj": (inner, hidden),
+        "mlp.up_proj": (inner, hidden),
+        "mlp.down_proj": (hidden, inner),
+    }
+    tensors = {
+        f"base_model.model.model.layers.{layer}.{path}.lora_{half}.weight": (
+            torch.randn(shape, generator=generator).div(2 * shape[1] ** 0.5).half()
+        )
+        for layer in range(config["num_hidden_layers"])
+        for path, (outputs, inputs) in shapes.items()
+        for half, shape in {"A": (LORA_RANK, inputs), "B": (outputs, LORA_RANK)}.items()
+    }
+    settings = {"r": LORA_RANK, "lora_alpha": LORA_RANK, "target_modules": [*shapes], "peft_type": "LORA"}
+    adapter = LoRARef(lora_name="adapter", lora_path="adapter", pinned=False)
+    loaded = driver.torch_runner.load_lora_adapter_from_tensors(adapter, tensors, settings)
+    assert loaded.success, loaded.error_message
+    plain, extend = steps(driver), driver.extend
+
+    def extend_with_adapter(requests):
+        requests[0].lora_id = adapter.lora_id
+        return extend(requests)
+
+    driver.extend = extend_with_adapter
+    adapted = steps(driver)
+    assert abs(adapted.logits - plain.logits)[:, 0].max() > 1
+    return adapted
+
+
+def test_an_adapter_runs_on_packed_layers():
+    ours = in_child(decoded_with_adapter, "llama-w4a16")
+    theirs = in_child(decoded_with_adapter, "llama-w4a16", variables=OFF, is_dequantized=True)
+    assert packed_rows(ours.log) == {"sglk"}
+    assert abs(ours.result.logits - theirs.result.logits).max() <= 0.03
+
+
+@runs_in_child
+def test_running_out_of_memory_is_not_taken_for_a_wrong_kernel():
+    from sglk_sglang.packing.dense import PackedLinear
+
+    with (
+        mock.patch.object(PackedLinear, "pack", side_effect=torch.OutOfMemoryError) as pack,
+        pytest.raises(torch.OutOfMemoryError),
+    ):
+        load("llama-awq")
+    assert pack.call_count == 1  # the dot-product kernels were not tried
 
 
 def changed(form, **changes):

@@ -181,13 +181,14 @@ MODELS: dict[str, Config] = {
 }
 
 # These load a random checkpoint: the configuration, and a format of `formats.py`.
-_INT4 = ("awq", "gptq", "w4a16", "w4a16-zeros")
+_INT4 = ("awq", "gptq", "gptq-zeros", "gptq-v2", "w4a16", "w4a16-zeros", "w4a16-channel")
+_FP8 = ("fp8-tensor", "fp8-channel", "w8a8-tensor", "w8a8-block")
 QUANTIZED: dict[str, tuple[Config, str]] = {
     f"{name}-{form}": (config, form)
     for name, config, forms in (
-        ("llama", _LLAMA_3_8B, (*_INT4, "gptq-act-order", "w4a16-act-order", "fp8-channel")),
+        ("llama", _LLAMA_3_8B, (*_INT4, "gptq-channel", "gptq-act-order", "w4a16-act-order", *_FP8, "w8a16")),
         ("qwen3", _QWEN3_8B, ("fp8-block",)),
-        ("qwen3-moe", _QWEN3_30B_A3B, (*_INT4, "fp8-channel", "fp8-block")),
+        ("qwen3-moe", _QWEN3_30B_A3B, (*_INT4, *_FP8, "fp8-block")),
         ("qwen3.5", _QWEN35_27B, ("awq", "w4a16")),
         ("qwen3.5-moe", _QWEN35_35B_A3B, ("awq", "w4a16")),
         ("gpt-oss", _GPT_OSS_20B, ("mxfp4",)),

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from sglk._cases._case import Call
-from sglk._core.inventory import State, examine, searched_folders, stored_files
+from sglk._core.inventory import State, examine, stored_tunings
 from sglk._core.loader import runtime
 from sglk._tuning import store
 from sglk._tuning.clock import GraphClock
@@ -47,11 +47,9 @@ def tune(calls: Sequence[Call]) -> Finding | None:
 
 
 def stored_findings(cache_dir: Path | None, target: str) -> list[Finding]:
-    files = (file for folder in searched_folders(cache_dir) for file in stored_files(folder))
     findings = []
-    for file in files:
-        if file.is_entry and file.is_tuning and file.target == target:
-            state, payload = examine(file)
-            if state is State.USABLE and (choice := store.decode(payload)):
-                findings.append(_finding(file.variant.removeprefix(runtime.TUNING_PREFIX), choice))
+    for file in stored_tunings(cache_dir, [target]):
+        state, payload = examine(file)
+        if state is State.USABLE and (choice := store.decode(payload)):
+            findings.append(_finding(file.variant.removeprefix(runtime.TUNING_PREFIX), choice))
     return findings

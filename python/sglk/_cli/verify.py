@@ -4,7 +4,7 @@ from argparse import Namespace
 from sglk._cli.output import Report
 from sglk._core.architectures import choose_targets
 from sglk._core.filling import missing_entries, wanted_entries
-from sglk._core.inventory import State, examine, searched_folders, stored_files
+from sglk._core.inventory import State, examine, stored_tunings
 from sglk._core.loader import runtime
 
 _MOST_LINES = 10
@@ -28,12 +28,7 @@ def run(options: Namespace) -> Report:
         command += ["--cache-dir", str(options.cache_dir)] if options.cache_dir else []
         lines.append(f"Run `{shlex.join(command)}`")
 
-    tunings = {
-        file.path: examine(file)[0]
-        for folder in searched_folders(options.cache_dir)
-        for file in stored_files(folder)
-        if file.is_entry and file.is_tuning and file.target in targets
-    }
+    tunings = {file.path: examine(file)[0] for file in stored_tunings(options.cache_dir, targets)}
     damaged = [path for path, state in tunings.items() if state is State.DAMAGED]
     usable = list(tunings.values()).count(State.USABLE)
     lines += [f"{path} is damaged, so a server would tune again" for path in damaged]

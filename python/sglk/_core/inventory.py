@@ -3,6 +3,7 @@
 import enum
 import functools
 import stat
+from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -75,6 +76,11 @@ def examine(entry: StoredFile) -> tuple[State, bytes]:
     if fields != wanted:
         return State.OUTDATED, payload
     return State.UNTRUSTED if runtime.distrust(entry.path) else State.USABLE, payload
+
+
+def stored_tunings(chosen: Path | None, targets: Sequence[str]) -> list[StoredFile]:
+    files = (file for folder in searched_folders(chosen) for file in stored_files(folder))
+    return [file for file in files if file.is_entry and file.is_tuning and file.target in targets]
 
 
 @functools.cache

@@ -190,7 +190,9 @@ def _check_on_all_ranks(layers: Sequence[_Layer], model: Model) -> str | None:
             packed.unpack()
     except Disagreement as disagreement:
         own[_CHECK] = f"the self-check failed: {disagreement}"
-    except RuntimeError as error:
+    except torch.OutOfMemoryError:
+        raise  # that is no fault of a kernel's, and there would be no room for a KV cache either
+    except RuntimeError as error:  # as from a compiler that cannot build a matrix kernel
         own[_CHECK] = f"it could not be checked ({error})"
     return failures_of_all_ranks(model.runner, own, [_CHECK]).get(_CHECK)
 
