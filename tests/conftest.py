@@ -39,6 +39,7 @@ def pytest_configure(config):
         config.addinivalue_line("markers", f"{name}: {meaning}")
     if config.getoption("--device") == "cpu":
         os.environ.setdefault("SGLK_SIMULATE", "gfx942")
+        os.environ.setdefault("SGLK_SIM_RACES", "1")
     if config.getoption("--whole-run"):
         folder = tempfile.TemporaryDirectory()
         config.add_cleanup(folder.cleanup)

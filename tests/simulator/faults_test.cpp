@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <csignal>
+#include <cstdlib>
 #include <numeric>
 #include <set>
 
@@ -29,6 +30,22 @@ TEST_P(PlantedFault, AMissingBarrierGivesWrongResults) {
     caught += results("reverse_without_barrier", seed) != reversed;
   }
   EXPECT_GE(caught, 18);
+}
+
+TEST_P(PlantedFault, ARaceOnLdsIsAnErrorUnderEverySeed) {
+  Words words(256);
+  setenv("SGLK_SIM_RACES", "1", 1);
+  for (const std::string name : {"reverse", "overwrite", "count"}) {
+    const Kernel right = kernel(name + "_with_barrier");
+    const Kernel wrong = kernel(name + "_without_barrier");
+    for (u64 seed = 0; seed < 20; ++seed) {
+      sglkSimSetSeed(seed);
+      EXPECT_EQ(right.launch(flat(2, 256), {words.data()}), 0) << name;
+      EXPECT_TRUE(
+          fails(wrong.launch(flat(2, 256), {words.data()}), kLaunchFailure, {"`ds_", "a race on LDS"}));
+    }
+  }
+  unsetenv("SGLK_SIM_RACES");
 }
 
 TEST_P(PlantedFault, Assuming64LanesGivesWrongResultsOnWave32) {

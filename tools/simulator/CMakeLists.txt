@@ -10,6 +10,7 @@ set(sglk_simulator_lane_sources
     isa/vector_float.cpp
     isa/vector_integer.cpp
     isa/vector_unit.cpp
+    machine/race_detector.cpp
     machine/workgroup.cpp)
 
 add_library(sglk_simulator SHARED

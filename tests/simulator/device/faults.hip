@@ -16,6 +16,31 @@ KERNEL(reverse_without_barrier) {
   reverse<false>(args);
 }
 
+// One wave's word is read by all, and then used again. Without the barrier, that is seldom too soon.
+template <bool kWithBarrier, bool kIsAtomic>
+PORTABLE void reuse(const Arguments& args) {
+  SHARED u32 word;
+  if (work_item() == 0) word = 1;
+  barrier();
+  out(args)[work_item()] = __atomic_load_n(&word, __ATOMIC_RELAXED);
+  if (kWithBarrier) barrier();
+  if (kIsAtomic) __atomic_fetch_add(&word, 1, __ATOMIC_RELAXED);
+  if (!kIsAtomic && work_item() == 0) __atomic_store_n(&word, 2, __ATOMIC_RELAXED);
+}
+
+KERNEL(overwrite_with_barrier) {
+  reuse<true, false>(args);
+}
+KERNEL(overwrite_without_barrier) {
+  reuse<false, false>(args);
+}
+KERNEL(count_with_barrier) {
+  reuse<true, true>(args);
+}
+KERNEL(count_without_barrier) {
+  reuse<false, true>(args);
+}
+
 // Sums the work-item numbers of each supposed wave, and adds up the waves.
 template <u32 kAssumedLanes>
 PORTABLE void sum(const Arguments& args) {

@@ -95,8 +95,8 @@ void Meter::count(Wave& wave, const Instruction& instruction, const Traits& trai
       break;
     case kSglkSimLds:
       state.lds_accesses.push_back(with_one_more(state.chain, &SglkSimChain::lds_trips));
-      if (instruction.locate) count_banks(wave, instruction, instruction.immediate, traits.is_lds_atomic);
-      if (traits.has_two_addresses) count_banks(wave, instruction, instruction.second_offset, false);
+      if (instruction.locate) count_banks(wave, instruction, instruction.immediate);
+      if (instruction.has_two_addresses) count_banks(wave, instruction, instruction.second_offset);
       break;
     case kSglkSimWait:
       wait_for(state.vector_accesses, traits.vector_left, state.chain);
@@ -159,7 +159,7 @@ void Meter::count_vector_access(Wave& wave, const Instruction& instruction, Sglk
 
 // The lanes of one cycle conflict on different words of a bank, and in an atomic operation on the same word
 // too.
-void Meter::count_banks(Wave& wave, const Instruction& instruction, i64 offset, bool is_atomic) {
+void Meter::count_banks(Wave& wave, const Instruction& instruction, i64 offset) {
   constexpr u32 kMaxBanks = 64;
   const u32 banks = architecture_.family == Family::kCdna4 ? kMaxBanks : 32;
   const u32 words = std::max(1, instruction.access_bytes / 4);
@@ -171,7 +171,7 @@ void Meter::count_banks(Wave& wave, const Instruction& instruction, i64 offset, 
     std::array<u32, kMaxBanks> requests{};
     for_each_lane(wave.exec() & low_bits<u64>(lanes_at_once) << first, [&](int lane) {
       const u64 word = reinterpret_cast<u64>(addresses[lane]) / sizeof(u32);
-      if (!seen.insert(word).second && !is_atomic) return;
+      if (!seen.insert(word).second && instruction.access != kAtomic) return;
       for (u32 i = 0; i < words; ++i) ++requests[(word + i) % banks];
     });
     cost_.lds_conflict_cycles += std::max(std::ranges::max(requests), 1U) - 1;

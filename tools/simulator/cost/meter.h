@@ -40,7 +40,7 @@ class Meter {
   void count(Wave& wave, const Instruction& instruction, const Traits& traits, WaveState& state);
   void count_scalar_load(const Wave& wave, const Instruction& instruction, WaveState& state) const;
   void count_vector_access(Wave& wave, const Instruction& instruction, SglkSimUnit unit, WaveState& state);
-  void count_banks(Wave& wave, const Instruction& instruction, i64 offset, bool is_atomic);
+  void count_banks(Wave& wave, const Instruction& instruction, i64 offset);
 
   const Dispatch& dispatch_;
   const Architecture& architecture_;

@@ -82,9 +82,6 @@ Traits traits_of(std::string_view text, const Architecture& gpu) {
     traits.issue_slots = 4;  // RDNA has a pipe for them
   if (traits.unit == kSglkSimMatrix) traits.issue_slots = matrix_slots(gpu.family);
   if (traits.unit == kSglkSimWait) read_wait(text, traits);
-  traits.is_lds_atomic =
-      traits.unit == kSglkSimLds && !starts_with_any(text, "ds_read ds_write ds_load ds_store");
-  traits.has_two_addresses = starts_with_any(text, "ds_read2 ds_write2 ds_load_2addr ds_store_2addr");
   return traits;
 }
 

@@ -13,8 +13,6 @@ namespace sglk::sim {
 struct Traits {
   std::optional<SglkSimUnit> unit;  // none for padding
   u32 issue_slots = 1;
-  bool is_lds_atomic = false;
-  bool has_two_addresses = false;
 
   // A wait lets this many accesses of a kind stay in flight.
   std::optional<u32> vector_left;

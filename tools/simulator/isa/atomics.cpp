@@ -71,6 +71,7 @@ struct Atomic {
 void decode_in_memory(Statement& statement, Space space, const Atomic& atomic) {
   Instruction& instruction = statement.emit(atomic.execute);
   instruction.access_bytes = atomic.bytes;
+  instruction.access = kAtomic;
   const size_t without_result = space == Space::kFlat ? 2 : 3;
   if (statement.operands_left() > without_result) instruction.result = statement.take_vector();
   take_access(statement, space, 1, instruction);
@@ -82,6 +83,7 @@ void decode_in_memory(Statement& statement, Space space, const Atomic& atomic) {
 void decode_in_lds(Statement& statement, const Atomic& atomic, bool returns) {
   Instruction& instruction = statement.emit(atomic.execute);
   instruction.access_bytes = atomic.bytes;
+  instruction.access = kAtomic;
   if (returns) instruction.result = statement.take_vector();
   take_access(statement, Space::kLds, atomic.has_second_data ? 2 : 1, instruction);
 }

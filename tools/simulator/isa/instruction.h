@@ -97,6 +97,8 @@ struct LaneMap {
   bool reads_inactive = false;
 };
 
+enum Access : u8 { kLoad, kStore, kAtomic, kAccessKinds };
+
 struct Wave;
 struct Instruction;
 struct LaneRows;
@@ -114,6 +116,8 @@ struct Instruction {
   i32 second_offset = 0;           // of an LDS instruction with two addresses
   u8 source_count = 0;
   u8 access_bytes = 0;
+  Access access = kLoad;
+  bool has_two_addresses = false;
   bool continues_line = false;  // a line of assembly may become several of these
   bool is_branch = false;
   bool writes_exec = false;

@@ -153,6 +153,7 @@ void decode_transfer(Statement& statement, Space space, const Transfer& transfer
   const bool is_load = transfer.names.starts_with("load");
   Instruction& instruction = statement.emit(transfer.execute);
   instruction.access_bytes = transfer.bytes;
+  instruction.access = is_load ? kLoad : kStore;
   if (transfer.part != Part::kWhole) {
     Placement& how = instruction.placement;
     how.field = 0xffff;
@@ -186,6 +187,8 @@ void decode_double_transfer(Statement& statement, const DoubleTransfer& transfer
   const bool is_load = transfer.names.starts_with("ds_read");
   Instruction& instruction = statement.emit(transfer.execute);
   instruction.access_bytes = transfer.bytes;
+  instruction.access = is_load ? kLoad : kStore;
+  instruction.has_two_addresses = true;
   if (is_load) instruction.result = statement.take_vector();
   take_access(statement, Space::kLds, is_load ? 0 : 2, instruction);
   instruction.immediate = statement.take_number("offset0") * transfer.bytes * transfer.stride;

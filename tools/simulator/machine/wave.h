@@ -67,7 +67,8 @@ struct Wave {
   SharedState* shared = nullptr;
   std::byte* private_memory = nullptr;  // `private_bytes` for each lane
   u32 private_bytes = 0;
-  u64 barrier_round = 0;
+  u64 barrier_round = 0;  // the last that it joined
+  u64 passed_round = 0;   // the last that it waited for
   std::array<u64, 8> recent_polls{};
   std::array<u32, 4> nowhere{};  // stands in for what is beyond the end of a buffer
 

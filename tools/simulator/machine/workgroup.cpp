@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <numeric>
 
+#include "runtime/support/environment.h"
 #include "tools/simulator/cost/meter.h"
 #include "tools/simulator/machine/fault_guard.h"
 #include "tools/simulator/support/error.h"
@@ -60,6 +61,7 @@ Workgroup::Workgroup(const Dispatch& dispatch, const AddressSpace& address_space
   shared_.program = kernel.program;
   shared_.address_space = &address_space;
   shared_.lds = {reinterpret_cast<std::byte*>(next), dispatch.packet().lds_bytes};
+  if (waves_.size() > 1 && environment_flag("SGLK_SIM_RACES")) races_.emplace(shared_.lds);
 }
 
 void Workgroup::start(u64 index) {
@@ -73,11 +75,13 @@ void Workgroup::start(u64 index) {
     wave.next = dispatch_.kernel().entry;
     wave.state = Wave::State::kRunning;
     wave.barrier_round = 0;
+    wave.passed_round = 0;
     wave.recent_polls = {};
     fill(random_, wave.scalars);
     set_scalar_registers(wave, i);
     set_work_item_ids(wave, i);
   }
+  if (races_) races_->start_workgroup();
   if (meter_) meter_->start_workgroup(waves_);
 }
 
@@ -183,9 +187,12 @@ Workgroup::Outcome Workgroup::interleave() {
 
 void Workgroup::take_turn(Wave& wave) {
   running_ = &wave;
+  if (wave.state == Wave::State::kAtBarrier) wave.passed_round = wave.barrier_round;
   wave.state = Wave::State::kRunning;
   for (wave.budget = turn_length(random_); wave.budget > 0; --wave.budget) {
     const Instruction& instruction = *wave.next++;
+    if (races_ && instruction.locate && !instruction.is_outside_workgroup)
+      races_->watch(wave, &wave - waves_.data(), instruction);
     meter_ ? meter_->execute(wave, instruction) : instruction.execute(wave, instruction);
   }
 }

@@ -2,9 +2,11 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <vector>
 
 #include "tools/simulator/machine/dispatch.h"
+#include "tools/simulator/machine/race_detector.h"
 #include "tools/simulator/machine/wave.h"
 #include "tools/simulator/support/random.h"
 
@@ -39,6 +41,7 @@ class Workgroup {
   const Dispatch& dispatch_;
   Random& random_;
   Meter* meter_;  // or null
+  std::optional<RaceDetector> races_;
   SharedState shared_;
   std::vector<Wave> waves_;
   std::vector<Wave*> order_;
