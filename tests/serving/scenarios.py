@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import torch
 from tools.sglang_harness import decode, loading
+from tools.sglang_harness.models import CONFIGS
 
 from serving.children import in_child
 
@@ -49,8 +50,13 @@ def decoded(model, flags=NATIVE, before=lambda: None, **setup):
 
 
 def both_ways(scenario, *arguments, **keywords):
-    """With the plugin, and with it off."""
-    return [in_child(scenario, *arguments, variables=variables, **keywords) for variables in ({}, OFF)]
+    """With the plugin, and with it off. SGLang alone applies DeepSeek's factor twice, so it gets the root."""
+    root = {"routed_scaling_factor": CONFIGS["deepseek-v3"]["routed_scaling_factor"] ** 0.5}
+    mended = {"config": root} if "deepseek-v3" in arguments else {}
+    return (
+        in_child(scenario, *arguments, **keywords),
+        in_child(scenario, *arguments, variables=OFF, **keywords, **mended),
+    )
 
 
 def relative_error(got, want):

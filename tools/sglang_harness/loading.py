@@ -118,10 +118,10 @@ def load(setup: Setup) -> Any:
     loader.initialize_dummy_weights = setup.fill
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "config.json").write_text(json.dumps(setup.whole_config()))
-        return _start(["--model-path", folder, *server_flags(setup)])
+        return start(["--model-path", folder, *server_flags(setup)])
 
 
-def _start(flags: list[str]) -> Any:
+def start(flags: list[str]) -> Any:
     sglang, parser = benchmark(), argparse.ArgumentParser()
     sglang.get_tokenizer = lambda *_, **__: None
     sglang.ServerArgs.add_cli_args(parser)

@@ -202,6 +202,7 @@ MODEL_FILES = {
     "deepseek_v3": "deepseek_v2",
     "gemma3_text": "gemma3_causal",
     "gemma4_text": "gemma4_causal",
+    "phi3": "llama",
     "qwen3_5_moe_text": "qwen3_5_text",
 }
 

@@ -3,6 +3,7 @@
 import collections
 import contextlib
 import os
+import sys
 import types
 from collections.abc import Callable
 from typing import Any
@@ -17,6 +18,8 @@ import triton.runtime.interpreter
 from tools.sglang_harness import hipcc_kernels, radeon, triton_interpreter
 from torch import Tensor
 from torch.utils._python_dispatch import TorchDispatchMode, _disable_current_modes
+
+from sglk._core.import_hooks import after_import
 
 SEE_A_GPU = (
     "sglang.srt.layers.",
@@ -143,6 +146,8 @@ def install() -> None:
     import sglang.kernels.jit.utils
 
     sglang.kernels.jit.utils.load_jit = load_jit
+    loader = "sglang.srt.model_loader.utils"  # its threads would miss `OnCpu`
+    after_import(loader, lambda: setattr(sys.modules[loader], "should_async_load", lambda _: False))
 
 
 def measure(runner: Any, step: Callable[[], object]) -> dict[str, object]:

@@ -12,6 +12,7 @@ from sglk_sglang._sglang import Function, is_a, sglang, wrap_on_import
 
 _QUANTIZATION = "srt.layers.quantization"
 _LEAST_GROUP = 32
+_WNA16_METHODS = ("awq", "gptq", "moe_wna16")
 
 
 def _wna16_experts(layer: Any, prefix: str, config: dict[str, Any]) -> Any:
@@ -108,6 +109,17 @@ def _compressed_experts_weights(
             )
 
 
+def _shared_experts(original: Function, model_class: Any, hf_config: Any, quant_config: Any) -> Any:
+    """Fused with routed ones, GLM's are dropped if they have 16 bits, and AWQ's zero points fail to load."""
+    are_alike = getattr(quant_config, "can_fuse_shared_expert", lambda: True)
+    if quant_config and (quant_config.get_name() in _WNA16_METHODS or not are_alike()):
+        gate = staticmethod(lambda *_: "sglk: these shared experts cannot be loaded as routed ones.")
+        model_class = type(
+            model_class.__name__, (model_class,), {"shared_experts_fusion_disable_reason": gate}
+        )
+    return original(model_class, hf_config, quant_config)
+
+
 def _widen_choices() -> None:
     """Another release may lack any of these, and then refuses what it refused before."""
     names = vars(sys.modules[f"sglang.{_QUANTIZATION}"])
@@ -145,6 +157,11 @@ def arrange() -> None:
         f"{compressed}.schemes.compressed_tensors_wNa16_moe.CompressedTensorsWNA16MoE.create_weights",
         _compressed_experts_weights,
         "experts' zero points may load wrongly: do not serve them",
+    )
+    wrap_on_import(
+        "srt.layers.moe.utils.resolve_shared_experts_config",
+        _shared_experts,
+        "give a quantized GLM or DeepSeek --disable-shared-experts-fusion",
     )
     for path, around in (
         (f"{awq}.schemes.awq_linear.AWQLinearScheme.create_weights", _awq_weights),

@@ -1,0 +1,80 @@
+"""Tiny random models as transformers saves them, and the logits that it gives. These run in a child."""
+
+import json
+import re
+import shutil
+
+import torch
+from tools.sglang_harness.formats import FORMATS
+from tools.sglang_harness.loading import MAX_NEW_TOKENS
+
+_TINY = {
+    "hidden_size": 256,
+    "intermediate_size": 512,
+    "num_hidden_layers": 2,
+    "num_attention_heads": 4,
+    "num_key_value_heads": 2,
+    "vocab_size": 512,
+    "max_position_embeddings": 2048,
+    "pad_token_id": 0,
+    "bos_token_id": 1,
+    "eos_token_id": 2,
+}
+_PROJECTION = re.compile(r"(proj\w*|\.w[123])\.weight$")
+_WEIGHTS = "model.safetensors"
+
+
+def _save_random(kind, changes, dtype, folder):
+    from transformers import AutoConfig, AutoModelForCausalLM
+
+    torch.manual_seed(0)
+    model = AutoModelForCausalLM.from_config(
+        AutoConfig.for_model(kind, **_TINY | changes), dtype=torch.float32
+    )
+    for name, weight in model.named_parameters():
+        if weight.ndim == 1:
+            weight.data += torch.randn_like(weight) / 4
+        else:
+            weight.data.normal_(
+                std=(2 if "lm_head" in name or "embed" in name else 1) / weight.shape[-1] ** 0.5
+            )
+    model.to(dtype).save_pretrained(folder)
+
+
+def _quantize(plain, packed, form, kept):
+    """The plain files get the values that the packed ones stand for."""
+    from safetensors.torch import load_file, save_file
+
+    shutil.copytree(plain, packed)
+    values, stored, ignored = load_file(plain / _WEIGHTS), {}, []
+    for name, weight in list(values.items()):
+        layer = name.removesuffix(".weight")
+        if _PROJECTION.search(name) and not (kept and kept in name):
+            value, parts = form.draw(lambda *shape: torch.randn(shape), weight.shape, weight.dtype)
+            values[name] = value.to(weight.dtype)
+            stored |= {f"{layer}.{part}": tensor.contiguous() for part, tensor in parts.items()}
+        else:
+            stored[name] = weight
+            ignored += [layer] * (weight.ndim == 2)
+    save_file(values, plain / _WEIGHTS)
+    save_file(stored, packed / _WEIGHTS)
+
+    settings = form.config()
+    settings["ignore" if "ignore" in settings else "modules_to_not_convert"] = ignored
+    config = json.loads((plain / "config.json").read_text())
+    (packed / "config.json").write_text(json.dumps(config | {"quantization_config": settings}))
+
+
+@torch.no_grad()
+def save(folder, kind, changes, dtype, form=None, kept=None):
+    """Returns the checkpoint's folder, and the logits that `steps` should give. `kept` stays in 16 bits."""
+    from transformers import AutoModelForCausalLM
+
+    plain, packed = folder / "plain", folder / "packed"
+    _save_random(kind, changes, dtype, plain)
+    if form:
+        _quantize(plain, packed, FORMATS[form], kept)
+    model = AutoModelForCausalLM.from_pretrained(plain, dtype=torch.float32, attn_implementation="eager")
+    torch.manual_seed(0)
+    text = torch.randint(_TINY["vocab_size"], (4 + MAX_NEW_TOKENS, 2))
+    return packed if form else plain, model(text[:7].T).logits[:, 3:].transpose(0, 1).numpy()

@@ -1,0 +1,93 @@
+"""Whole checkpoints through SGLang's own loader, judged by transformers, since SGLang too can be wrong."""
+
+import numpy as np
+import pytest
+import torch
+from tools.sglang_harness import loading
+
+from serving.checkpoint_files import save
+from serving.children import in_child
+from serving.scenarios import NATIVE, OFF, TRITON, steps
+
+pytestmark = pytest.mark.simulator
+
+HEADS = {"head_dim": 64}
+EXPERTS = {"num_experts_per_tok": 2, "moe_intermediate_size": 128}
+GROUPED = EXPERTS | {
+    "n_routed_experts": 16,
+    "n_shared_experts": 1,
+    "n_group": 4,
+    "topk_group": 2,
+    "first_k_dense_replace": 1,
+    "routed_scaling_factor": 2.5,
+}
+MLA = GROUPED | {
+    "q_lora_rank": 128,
+    "num_key_value_heads": 4,
+    "moe_layer_freq": 1,
+    "topk_method": "noaux_tc",
+    "scoring_func": "sigmoid",
+}
+ARCHITECTURES = {
+    "qwen2": {},
+    "mistral": HEADS | {"sliding_window": None},
+    "phi3": {"original_max_position_embeddings": 2048},
+    "gemma3_text": HEADS | {"query_pre_attn_scalar": 64},
+    "glm4": HEADS,
+    "mixtral": HEADS | {"num_local_experts": 8},
+    "qwen2_moe": EXPERTS | {"num_experts": 8, "shared_expert_intermediate_size": 256},
+    "glm4_moe": HEADS | GROUPED,
+    "glm4_moe_lite": MLA,
+    "deepseek_v3": MLA,
+}
+
+
+def decoded_from(folder, kind, flags):
+    from sglang.srt import plugins
+
+    loading.import_only([kind])
+    plugins.load_plugins()
+    setup = loading.Setup("llama", ["--load-format", "auto", *flags.split()])
+    return steps(loading.start(["--model-path", str(folder), *loading.server_flags(setup)])).logits
+
+
+def typical_error(folder, kind, form, kept=None, variables=None):
+    """As a share of what rounding may cost. That can send a token to another expert, so two may be off."""
+    has_mla = ARCHITECTURES[kind] is MLA  # which takes only bfloat16, and no other backend
+    dtype, flags, allowed = (torch.bfloat16, TRITON, 0.3) if has_mla else (torch.float16, NATIVE, 0.03)
+    checkpoint, want = in_child(save, folder, kind, ARCHITECTURES[kind], dtype, form, kept).result
+    got = in_child(decoded_from, checkpoint, kind, flags, variables=variables).result
+    has_experts = "moe" in kind or kind in ("mixtral", "deepseek_v3")
+    return np.sort(abs(got - want).max(-1), axis=None)[-3 if has_experts else -1] / allowed
+
+
+def slow(*arguments):
+    return pytest.param(*arguments, marks=pytest.mark.full)
+
+
+@pytest.mark.parametrize(
+    "kind, form",
+    [
+        ("glm4_moe", "awq"),
+        ("deepseek_v3", "w4a16"),
+        slow("deepseek_v3", "awq"),
+        slow("deepseek_v3", None),
+        slow("glm4_moe_lite", "w4a16"),
+        *(slow("glm4_moe", form) for form in ("gptq", "w4a16", "fp8-channel", None)),
+        *(slow("phi3", form) for form in ("awq", "fp8-tensor")),  # its files have fused layers
+        *(slow(kind, "awq") for kind in ("qwen2", "mistral", "qwen2_moe")),
+        *(slow(kind, "w4a16") for kind in ("gemma3_text", "glm4", "mixtral")),
+    ],
+)
+def test_a_checkpoint_answers_as_under_transformers(kind, form, tmp_path):
+    assert typical_error(tmp_path, kind, form, variables={"SGLK_SGLANG": "fp8"}) <= 1
+
+
+@pytest.mark.parametrize("form", ["w4a16", slow("awq"), slow("gptq"), slow("fp8-channel")])
+def test_shared_experts_may_have_16_bits(form, tmp_path):
+    assert typical_error(tmp_path, "glm4_moe", form, "shared_experts", {"SGLK_SGLANG": "fp8"}) <= 1
+
+
+@pytest.mark.full
+def test_sglang_alone_still_needs_its_scaling_mended(tmp_path):
+    assert typical_error(tmp_path, "glm4_moe", None, variables=OFF) > 10
