@@ -41,7 +41,7 @@ def _save_random(kind, changes, dtype, folder):
     model.to(dtype).save_pretrained(folder)
 
 
-def _quantize(plain, packed, form, kept):
+def _quantize(plain, packed, form, kept, misplaced):
     """The plain files get the values that the packed ones stand for."""
     from safetensors.torch import load_file, save_file
 
@@ -49,13 +49,15 @@ def _quantize(plain, packed, form, kept):
     values, stored, ignored = load_file(plain / _WEIGHTS), {}, []
     for name, weight in list(values.items()):
         layer = name.removesuffix(".weight")
-        if _PROJECTION.search(name) and not (kept and kept in name):
+        is_declared = bool(_PROJECTION.search(name)) and not (kept and kept in name)
+        if is_declared != bool(misplaced and misplaced in name):
             value, parts = form.draw(lambda *shape: torch.randn(shape), weight.shape, weight.dtype)
             values[name] = value.to(weight.dtype)
             stored |= {f"{layer}.{part}": tensor.contiguous() for part, tensor in parts.items()}
         else:
             stored[name] = weight
-            ignored += [layer] * (weight.ndim == 2)
+        if weight.ndim == 2 and not is_declared:
+            ignored.append(layer)
     save_file(values, plain / _WEIGHTS)
     save_file(stored, packed / _WEIGHTS)
 
@@ -66,14 +68,17 @@ def _quantize(plain, packed, form, kept):
 
 
 @torch.no_grad()
-def save(folder, kind, changes, dtype, form=None, kept=None):
-    """Returns the checkpoint's folder, and the logits that `steps` should give. `kept` stays in 16 bits."""
+def save(folder, kind, changes, dtype, form=None, kept=None, misplaced=None):
+    """Returns the checkpoint's folder, and the logits that `steps` should give.
+
+    Layers with `kept` in their name stay in 16 bits. Those with `misplaced` belie the configuration.
+    """
     from transformers import AutoModelForCausalLM
 
     plain, packed = folder / "plain", folder / "packed"
     _save_random(kind, changes, dtype, plain)
     if form:
-        _quantize(plain, packed, FORMATS[form], kept)
+        _quantize(plain, packed, FORMATS[form], kept, misplaced)
     model = AutoModelForCausalLM.from_pretrained(plain, dtype=torch.float32, attn_implementation="eager")
     torch.manual_seed(0)
     text = torch.randint(_TINY["vocab_size"], (4 + MAX_NEW_TOKENS, 2))

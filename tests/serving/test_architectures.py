@@ -88,6 +88,25 @@ def test_shared_experts_may_have_16_bits(form, tmp_path):
     assert typical_error(tmp_path, "glm4_moe", form, "shared_experts", {"SGLK_SGLANG": "fp8"}) <= 1
 
 
+@pytest.mark.parametrize(
+    "kind, form, misplaced, layer",
+    [
+        ("qwen2", "awq", "1.self_attn.o_proj", "model.layers.1.self_attn.o_proj"),
+        ("qwen2", "w4a16", "lm_head", "lm_head"),
+        ("glm4_moe", "w4a16", "experts.5.", "model.layers.1.mlp.experts"),
+        slow("qwen2", "w4a16", "1.mlp", "model.layers.1.mlp.gate_up_proj"),
+        slow("qwen2", "fp8-channel", "lm_head", "lm_head"),
+        slow("qwen2", "fp8-tensor", "down_proj", "model.layers.0.mlp.down_proj"),
+        slow("glm4_moe", "awq", "mlp.experts", "model.layers.1.mlp.experts"),
+        slow("qwen2_moe", "fp8-block", "mlp.experts", "model.layers.0.mlp.experts"),
+    ],
+)
+def test_loading_stops_if_the_files_and_their_configuration_disagree(kind, form, misplaced, layer, tmp_path):
+    saved = in_child(save, tmp_path, kind, ARCHITECTURES[kind], torch.float16, form, misplaced=misplaced)
+    with pytest.raises(AssertionError, match=f"ValueError: sglk cannot serve {layer}: .*quantization_config"):
+        in_child(decoded_from, saved.result[0], kind, NATIVE, variables={"SGLK_SGLANG": "fp8"})
+
+
 @pytest.mark.full
 def test_sglang_alone_still_needs_its_scaling_mended(tmp_path):
     assert typical_error(tmp_path, "glm4_moe", None, variables=OFF) > 10

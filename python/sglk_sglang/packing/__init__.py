@@ -25,6 +25,7 @@ from sglk_sglang._self_check import SelfCheck, undisturbed
 from sglk_sglang._settings import VARIABLE, Settings
 from sglk_sglang._sglang import Function, has, log, sglang
 from sglk_sglang._table import Row
+from sglk_sglang.packing.audit import Audit
 from sglk_sglang.packing.dense import PackedLinear
 from sglk_sglang.packing.experts import PackedExperts
 from sglk_sglang.packing.kinds import METHODS, QUANTIZATION, Kind, kind_of
@@ -63,6 +64,7 @@ class _Layer:
     kind: Kind
     prepare_for_sglang: Function
     fault: str | None  # of SGLang's own code
+    is_unfilled: bool
     packed: Packed | None = None
     refusal: str = ""
     is_loss: bool = False
@@ -85,6 +87,7 @@ def packing_weights(runner: Any, settings: Settings) -> Iterator[None]:
         return
     model = Model(runner, settings)
     layers: dict[Any, _Layer] = {}
+    audit = Audit(settings)
 
     def postponing(original: Function) -> Function:
         def process(method: Any, layer: Any) -> None:
@@ -93,7 +96,11 @@ def packing_weights(runner: Any, settings: Settings) -> Iterator[None]:
                 original(method, layer)
                 return
             own = layers[layer] = _Layer(
-                layer, kind, partial(original, method, layer), _fault_of(kind, layer)
+                layer,
+                kind,
+                partial(original, method, layer),
+                _fault_of(kind, layer),
+                audit.is_unfilled(layer),
             )
             own.refusal = kind.unwanted(settings) or _obstacle(model) or ""
             if own.refusal and not own.fault:  # some loaders need that done now
@@ -106,6 +113,8 @@ def packing_weights(runner: Any, settings: Settings) -> Iterator[None]:
         for method in map(sglang, filter(has, (f"{QUANTIZATION}.{each}" for each in METHODS))):
             process = postponing(method.process_weights_after_loading)
             stack.enter_context(mock.patch.object(method, "process_weights_after_loading", process))
+        if not _obstacle(model):
+            audit.watch_loading(stack)
         yield
     _decide(list(layers.values()), model)
 
@@ -144,6 +153,8 @@ def _decide(layers: Sequence[_Layer], model: Model) -> None:
         for layer in layers:
             if not layer.refusal:
                 _prepare(layer, model)
+        _stop_at_faults(layers, model)
+        _stop_at_unfilled(layers, model)
         failure = _check_on_all_ranks(layers, model)
         if failure and runtime.target_of(model.gpu_index).has_matrix_unit:
             runtime.trust_matrix_unit(model.gpu_index, False)
@@ -197,15 +208,28 @@ def _check_on_all_ranks(layers: Sequence[_Layer], model: Model) -> str | None:
     return failures_of_all_ranks(model.runner, own, [_CHECK]).get(_CHECK)
 
 
+def _name_of(layer: _Layer, model: Model) -> str:
+    return next(
+        (name for name, each in model.runner.model.named_modules() if each is layer.module), "a layer"
+    )
+
+
 def _stop_at_faults(layers: Sequence[_Layer], model: Model) -> None:
     for layer in layers:
         if layer.refusal and layer.fault:
-            name = next(
-                (name for name, each in model.runner.model.named_modules() if each is layer.module), "a layer"
-            )
             raise ValueError(
-                f"sglk cannot serve {name}: {layer.refusal}. SGLang's own code {layer.fault}. Change that, "
-                "or use a checkpoint of 4-bit groups of a multiple of 32. See sglk's docs/checkpoints.md"
+                f"sglk cannot serve {_name_of(layer, model)}: {layer.refusal}. SGLang's own code "
+                f"{layer.fault}. Change that, or use a checkpoint of 4-bit groups of a multiple of 32. See "
+                "sglk's docs/checkpoints.md"
+            )
+
+
+def _stop_at_unfilled(layers: Sequence[_Layer], model: Model) -> None:
+    for layer in layers:
+        if layer.is_unfilled:
+            raise ValueError(
+                f"sglk cannot serve {_name_of(layer, model)}: SGLang found no scales for it in the "
+                "checkpoint. If it has 16 bits, list it among those that quantization_config leaves out"
             )
 
 
