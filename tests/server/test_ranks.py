@@ -3,7 +3,9 @@
 import functools
 
 import pytest
+import torch
 
+from serving.checkpoint_files import save, text
 from serving.scenarios import NATIVE, table_in
 
 pytestmark = [pytest.mark.simulator, pytest.mark.full]
@@ -36,3 +38,23 @@ def logprobs(model, flags=""):
 )
 def test_two_ranks_agree_with_one(model, flags):
     assert logprobs(model, flags) == pytest.approx(logprobs(model), abs=0.03)
+
+
+def test_glms_shared_expert_counts_once_under_expert_parallelism(tmp_path):
+    from tools.sglang_harness.loading import Setup, server_flags
+    from tools.sglang_harness.server import serving
+
+    checkpoint, logits = save(tmp_path, "glm4_moe", torch.float16, "w4a16")
+    flags = "--load-format auto --tp 2 --ep-size 2 --skip-tokenizer-init --skip-server-warmup --sleep-on-idle"
+    with serving(
+        checkpoint, server_flags(Setup("llama", f"{NATIVE} {flags} --log-level info".split()))
+    ) as server:
+        replies = server.generate(
+            input_ids=text()[:4].T.tolist(),
+            sampling_params={"max_new_tokens": 1},
+            return_logprob=True,
+            top_logprobs_num=20,
+        )
+    for reply, want in zip(replies, torch.as_tensor(logits[0]).log_softmax(-1), strict=True):
+        (top,) = reply["meta_info"]["output_top_logprobs"]
+        assert max(abs(logprob - want[token]) for logprob, token, _ in top) <= 0.03

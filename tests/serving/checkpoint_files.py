@@ -1,4 +1,4 @@
-"""Tiny random models as transformers saves them, and the logits that it gives. These run in a child."""
+"""Tiny random models as transformers saves them, and the logits that it gives."""
 
 import json
 import re
@@ -20,16 +20,45 @@ _TINY = {
     "bos_token_id": 1,
     "eos_token_id": 2,
 }
+HEADS = {"head_dim": 64}
+EXPERTS = {"num_experts_per_tok": 2, "moe_intermediate_size": 128}
+GROUPED = EXPERTS | {
+    "n_routed_experts": 16,
+    "n_shared_experts": 1,
+    "n_group": 4,
+    "topk_group": 2,
+    "first_k_dense_replace": 1,
+    "routed_scaling_factor": 2.5,
+}
+MLA = GROUPED | {
+    "q_lora_rank": 128,
+    "num_key_value_heads": 4,
+    "moe_layer_freq": 1,
+    "topk_method": "noaux_tc",
+    "scoring_func": "sigmoid",
+}
+ARCHITECTURES = {
+    "qwen2": {},
+    "mistral": HEADS | {"sliding_window": None},
+    "phi3": {"original_max_position_embeddings": 2048},
+    "gemma3_text": HEADS | {"query_pre_attn_scalar": 64},
+    "glm4": HEADS,
+    "mixtral": HEADS | {"num_local_experts": 8},
+    "qwen2_moe": EXPERTS | {"num_experts": 8, "shared_expert_intermediate_size": 256},
+    "glm4_moe": HEADS | GROUPED,
+    "glm4_moe_lite": MLA,
+    "deepseek_v3": MLA,
+}
 _PROJECTION = re.compile(r"(proj\w*|\.w[123])\.weight$")
 _WEIGHTS = "model.safetensors"
 
 
-def _save_random(kind, changes, dtype, folder):
+def _save_random(kind, dtype, folder):
     from transformers import AutoConfig, AutoModelForCausalLM
 
     torch.manual_seed(0)
     model = AutoModelForCausalLM.from_config(
-        AutoConfig.for_model(kind, **_TINY | changes), dtype=torch.float32
+        AutoConfig.for_model(kind, **_TINY | ARCHITECTURES[kind]), dtype=torch.float32
     )
     for name, weight in model.named_parameters():
         if weight.ndim == 1:
@@ -67,8 +96,14 @@ def _quantize(plain, packed, form, kept, misplaced):
     (packed / "config.json").write_text(json.dumps(config | {"quantization_config": settings}))
 
 
+def text():
+    """What `steps` feeds a model, with a column for each request."""
+    torch.manual_seed(0)
+    return torch.randint(_TINY["vocab_size"], (4 + MAX_NEW_TOKENS, 2))
+
+
 @torch.no_grad()
-def save(folder, kind, changes, dtype, form=None, kept=None, misplaced=None):
+def save(folder, kind, dtype, form=None, kept=None, misplaced=None):
     """Returns the checkpoint's folder, and the logits that `steps` should give.
 
     Layers with `kept` in their name stay in 16 bits. Those with `misplaced` belie the configuration.
@@ -76,10 +111,8 @@ def save(folder, kind, changes, dtype, form=None, kept=None, misplaced=None):
     from transformers import AutoModelForCausalLM
 
     plain, packed = folder / "plain", folder / "packed"
-    _save_random(kind, changes, dtype, plain)
+    _save_random(kind, dtype, plain)
     if form:
         _quantize(plain, packed, FORMATS[form], kept, misplaced)
     model = AutoModelForCausalLM.from_pretrained(plain, dtype=torch.float32, attn_implementation="eager")
-    torch.manual_seed(0)
-    text = torch.randint(_TINY["vocab_size"], (4 + MAX_NEW_TOKENS, 2))
-    return packed if form else plain, model(text[:7].T).logits[:, 3:].transpose(0, 1).numpy()
+    return packed if form else plain, model(text()[:7].T).logits[:, 3:].transpose(0, 1).numpy()

@@ -5,41 +5,11 @@ import pytest
 import torch
 from tools.sglang_harness import loading
 
-from serving.checkpoint_files import save
+from serving.checkpoint_files import ARCHITECTURES, MLA, save
 from serving.children import in_child
 from serving.scenarios import NATIVE, OFF, TRITON, steps
 
 pytestmark = pytest.mark.simulator
-
-HEADS = {"head_dim": 64}
-EXPERTS = {"num_experts_per_tok": 2, "moe_intermediate_size": 128}
-GROUPED = EXPERTS | {
-    "n_routed_experts": 16,
-    "n_shared_experts": 1,
-    "n_group": 4,
-    "topk_group": 2,
-    "first_k_dense_replace": 1,
-    "routed_scaling_factor": 2.5,
-}
-MLA = GROUPED | {
-    "q_lora_rank": 128,
-    "num_key_value_heads": 4,
-    "moe_layer_freq": 1,
-    "topk_method": "noaux_tc",
-    "scoring_func": "sigmoid",
-}
-ARCHITECTURES = {
-    "qwen2": {},
-    "mistral": HEADS | {"sliding_window": None},
-    "phi3": {"original_max_position_embeddings": 2048},
-    "gemma3_text": HEADS | {"query_pre_attn_scalar": 64},
-    "glm4": HEADS,
-    "mixtral": HEADS | {"num_local_experts": 8},
-    "qwen2_moe": EXPERTS | {"num_experts": 8, "shared_expert_intermediate_size": 256},
-    "glm4_moe": HEADS | GROUPED,
-    "glm4_moe_lite": MLA,
-    "deepseek_v3": MLA,
-}
 
 
 def decoded_from(folder, kind, flags):
@@ -55,7 +25,7 @@ def typical_error(folder, kind, form, kept=None, variables=None):
     """As a share of what rounding may cost. That can send a token to another expert, so two may be off."""
     has_mla = ARCHITECTURES[kind] is MLA  # which takes only bfloat16, and no other backend
     dtype, flags, allowed = (torch.bfloat16, TRITON, 0.3) if has_mla else (torch.float16, NATIVE, 0.03)
-    checkpoint, want = in_child(save, folder, kind, ARCHITECTURES[kind], dtype, form, kept).result
+    checkpoint, want = in_child(save, folder, kind, dtype, form, kept).result
     got = in_child(decoded_from, checkpoint, kind, flags, variables=variables).result
     has_experts = "moe" in kind or kind in ("mixtral", "deepseek_v3")
     return np.sort(abs(got - want).max(-1), axis=None)[-3 if has_experts else -1] / allowed
@@ -102,7 +72,7 @@ def test_shared_experts_may_have_16_bits(form, tmp_path):
     ],
 )
 def test_loading_stops_if_the_files_and_their_configuration_disagree(kind, form, misplaced, layer, tmp_path):
-    saved = in_child(save, tmp_path, kind, ARCHITECTURES[kind], torch.float16, form, misplaced=misplaced)
+    saved = in_child(save, tmp_path, kind, torch.float16, form, misplaced=misplaced)
     with pytest.raises(AssertionError, match=f"ValueError: sglk cannot serve {layer}: .*quantization_config"):
         in_child(decoded_from, saved.result[0], kind, NATIVE, variables={"SGLK_SGLANG": "fp8"})
 

@@ -1,5 +1,6 @@
 """DeepSeek's layers, which GLM and Kimi share, where SGLang takes AITER or 16-bit weights for granted."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import torch
@@ -11,24 +12,41 @@ _MOE_BLOCKS = ("DeepseekV2MoE", "Glm4MoeSparseMoeBlock", "Glm4MoeLiteSparseMoeBl
 _MLA_PROJECTIONS = ("q_b_proj", "kv_b_proj", "o_proj")
 
 
-def _scales_twice(block: Any) -> bool:
-    """Without AITER, Triton's runner applies the factor as on CUDA, and then the block does as on a CPU."""
+def _has_tritons_experts(block: Any) -> bool:
     if uses_aiter() or not any(is_a(block, name) for name in _MOE_BLOCKS):
         return False
-    experts = block.experts
+    backend = block.experts.runner_backend
     return (
-        is_a(experts.dispatcher, "StandardDispatcher")
-        and experts.runner_backend is not None
-        and experts.runner_backend.is_triton()
-        and experts.moe_runner_config.routed_scaling_factor == block.routed_scaling_factor != 1
+        is_a(block.experts.dispatcher, "StandardDispatcher") and backend is not None and backend.is_triton()
     )
 
 
-def _scale_experts_once(model: Any) -> None:
-    if blocks := list(filter(_scales_twice, model.modules())):
-        log.info("sglk applies routed_scaling_factor once, where SGLang would apply it twice")
-    for block in blocks:
+def _scale_routed_experts_once(blocks: Sequence[Any]) -> None:
+    """Triton's runner applies the factor as on CUDA, and then the block does as on a CPU."""
+    twice = [
+        block
+        for block in blocks
+        if block.experts.moe_runner_config.routed_scaling_factor == block.routed_scaling_factor != 1
+    ]
+    for block in twice:
         block.routed_scaling_factor = 1.0
+    if twice:
+        log.info("sglk applies routed_scaling_factor once, where SGLang would apply it twice")
+
+
+def _add_shared_experts_once(blocks: Sequence[Any]) -> None:
+    """Each expert-parallel rank has the whole of a fused one. DeepSeek allows for that, and GLM does not."""
+    repeated = [
+        block
+        for block in blocks
+        if is_a(block, "Glm4MoeSparseMoeBlock")
+        and block.num_fused_shared_experts
+        and block.experts.moe_ep_size > 1
+    ]
+    for block in repeated:
+        block.topk.topk_config.fused_shared_experts_scaling_factor = 1 / block.experts.moe_ep_size
+    if repeated:
+        log.info("sglk adds shared experts once, where SGLang would add them on each rank")
 
 
 def _give_a_weight(projection: Any) -> None:
@@ -44,7 +62,9 @@ def _build_glm_mlp(original: Function, mlp: Any, *args: Any, **kwargs: Any) -> N
 
 def _load_model(original: Function, runner: Any, *args: Any, **kwargs: Any) -> Any:
     result = original(runner, *args, **kwargs)
-    _scale_experts_once(runner.model)
+    blocks = list(filter(_has_tritons_experts, runner.model.modules()))
+    _scale_routed_experts_once(blocks)
+    _add_shared_experts_once(blocks)
     for module in runner.model.modules():
         if is_a(module, "DeepseekV2AttentionMLA"):
             for name in _MLA_PROJECTIONS:

@@ -55,7 +55,7 @@ def _first_scales(layer: Any) -> Tensor | None:
     """A view of one scale of each matrix. None if the files need not have any."""
     prefix = "w2_" if is_a(layer, "FusedMoE") else ""
     parts = {name.removeprefix(prefix): each.data for name, each in layer.named_parameters(recurse=False)}
-    scales = next((parts[name] for name in _SCALES if name in parts), None)
+    scales: Tensor | None = next((parts[name] for name in _SCALES if name in parts), None)
     is_quantized_later = "weight" in parts and parts["weight"].dtype in HALVES
     if scales is None or not scales.is_floating_point() or is_quantized_later:
         return None
