@@ -11,8 +11,8 @@ def register() -> None:
 
     if torch.version.hip and (settings := parse_settings(os.environ.get(VARIABLE, ""))).families:
         from sglk_sglang._entry import enter
-        from sglk_sglang.mends import all_reduce, checkpoints, deepseek, defaults, speculation
+        from sglk_sglang.mends import all_reduce, checkpoints, deepseek, defaults, gemma, speculation
 
-        for mend in defaults, checkpoints, deepseek, all_reduce, speculation:
+        for mend in defaults, checkpoints, deepseek, gemma, all_reduce, speculation:
             mend.arrange()
         enter(settings)

@@ -72,3 +72,14 @@ def wrap_on_import(path: str, around: Function, or_else: str | None) -> None:
             log.warning("sglk: this release of SGLang has no %s, so %s", short_name(path), or_else)
 
     after_import(f"sglang.{path.rsplit('.', 2 if is_method(path) else 1)[0]}", wrap_or_warn)
+
+
+def after_loading(change: Callable[[Any], None], or_else: str) -> None:
+    """`change` gets each model once its weights are loaded, before any is packed or hooked."""
+
+    def load_model(original: Function, runner: Any, *args: Any, **kwargs: Any) -> Any:
+        result = original(runner, *args, **kwargs)
+        change(runner.model)
+        return result
+
+    wrap_on_import("srt.model_executor.model_runner.ModelRunner.load_model", load_model, or_else)

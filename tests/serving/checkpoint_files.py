@@ -37,11 +37,22 @@ MLA = GROUPED | {
     "topk_method": "noaux_tc",
     "scoring_func": "sigmoid",
 }
+GEMMA_4 = HEADS | {"global_head_dim": 128, "hidden_size_per_layer_input": 0, "sliding_window": 64}
+
+# By model type, which a word may follow.
 ARCHITECTURES = {
     "qwen2": {},
     "mistral": HEADS | {"sliding_window": None},
     "phi3": {"original_max_position_embeddings": 2048},
     "gemma3_text": HEADS | {"query_pre_attn_scalar": 64},
+    "gemma4_text": GEMMA_4
+    | {"enable_moe_block": True, "num_experts": 8, "top_k_experts": 2, "moe_intermediate_size": 128},
+    "gemma4_text sharing": GEMMA_4
+    | {
+        "num_hidden_layers": 4,
+        "num_kv_shared_layers": 2,
+        "layer_types": ["sliding_attention", "full_attention"] * 2,
+    },
     "glm4": HEADS,
     "mixtral": HEADS | {"num_local_experts": 8},
     "qwen2_moe": EXPERTS | {"num_experts": 8, "shared_expert_intermediate_size": 256},
@@ -58,7 +69,7 @@ def _save_random(kind, dtype, folder):
 
     torch.manual_seed(0)
     model = AutoModelForCausalLM.from_config(
-        AutoConfig.for_model(kind, **_TINY | ARCHITECTURES[kind]), dtype=torch.float32
+        AutoConfig.for_model(kind.split()[0], **_TINY | ARCHITECTURES[kind]), dtype=torch.float32
     )
     for name, weight in model.named_parameters():
         if weight.ndim == 1:

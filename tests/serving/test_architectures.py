@@ -15,19 +15,24 @@ pytestmark = pytest.mark.simulator
 def decoded_from(folder, kind, flags):
     from sglang.srt import plugins
 
-    loading.import_only([kind])
+    loading.import_only(kind.split()[:1])
     plugins.load_plugins()
-    setup = loading.Setup("llama", ["--load-format", "auto", *flags.split()])
+    torch.use_deterministic_algorithms(True, warn_only=True)  # so that unloaded weights are NaN
+    setup = loading.Setup(
+        "gemma4" if "gemma4" in kind else "llama", ["--load-format", "auto", *flags.split()]
+    )
     return steps(loading.start(["--model-path", str(folder), *loading.server_flags(setup)])).logits
 
 
 def typical_error(folder, kind, form, kept=None, variables=None):
     """As a share of what rounding may cost. That can send a token to another expert, so two may be off."""
-    has_mla = ARCHITECTURES[kind] is MLA  # which takes only bfloat16, and no other backend
-    dtype, flags, allowed = (torch.bfloat16, TRITON, 0.3) if has_mla else (torch.float16, NATIVE, 0.03)
+    has_mla = ARCHITECTURES[kind] is MLA  # which takes only bfloat16
+    dtype, allowed = (torch.bfloat16, 0.3) if has_mla else (torch.float16, 0.03)
+    allowed *= 3 if "gemma4" in kind else 1  # it does not scale its scores, which magnifies rounding
+    flags = TRITON if has_mla or "gemma4" in kind else NATIVE
     checkpoint, want = in_child(save, folder, kind, dtype, form, kept).result
     got = in_child(decoded_from, checkpoint, kind, flags, variables=variables).result
-    has_experts = "moe" in kind or kind in ("mixtral", "deepseek_v3")
+    has_experts = any("experts" in name for name in ARCHITECTURES[kind])
     return np.sort(abs(got - want).max(-1), axis=None)[-3 if has_experts else -1] / allowed
 
 
@@ -40,6 +45,8 @@ def slow(*arguments):
     [
         ("glm4_moe", "awq"),
         ("deepseek_v3", "w4a16"),
+        ("gemma4_text", None),
+        *(slow("gemma4_text sharing", form) for form in ("w4a16", "fp8-channel")),
         slow("deepseek_v3", "awq"),
         slow("deepseek_v3", None),
         slow("glm4_moe_lite", "w4a16"),

@@ -6,7 +6,7 @@ from typing import Any
 import torch
 
 from sglk_sglang._machine import uses_aiter
-from sglk_sglang._sglang import Function, is_a, log, wrap_on_import
+from sglk_sglang._sglang import Function, after_loading, is_a, log, wrap_on_import
 
 _MOE_BLOCKS = ("DeepseekV2MoE", "Glm4MoeSparseMoeBlock", "Glm4MoeLiteSparseMoeBlock")
 _MLA_PROJECTIONS = ("q_b_proj", "kv_b_proj", "o_proj")
@@ -60,22 +60,16 @@ def _build_glm_mlp(original: Function, mlp: Any, *args: Any, **kwargs: Any) -> N
     _give_a_weight(mlp.gate_up_proj)
 
 
-def _load_model(original: Function, runner: Any, *args: Any, **kwargs: Any) -> Any:
-    result = original(runner, *args, **kwargs)
-    blocks = list(filter(_has_tritons_experts, runner.model.modules()))
+def _mend(model: Any) -> None:
+    blocks = list(filter(_has_tritons_experts, model.modules()))
     _scale_routed_experts_once(blocks)
     _add_shared_experts_once(blocks)
-    for module in runner.model.modules():
+    for module in model.modules():
         if is_a(module, "DeepseekV2AttentionMLA"):
             for name in _MLA_PROJECTIONS:
                 _give_a_weight(getattr(module, name, None))
-    return result
 
 
 def arrange() -> None:
-    wrap_on_import(
-        "srt.model_executor.model_runner.ModelRunner.load_model",
-        _load_model,
-        "DeepSeek and GLM may answer wrongly without AITER",
-    )
+    after_loading(_mend, "DeepSeek and GLM may answer wrongly without AITER")
     wrap_on_import("srt.models.glm4_moe.Glm4MoeMLP.__init__", _build_glm_mlp, None)

@@ -47,8 +47,16 @@ class Audit:
     def _mark(self, layer: Any) -> None:
         kind = kind_of(layer) if hasattr(layer, "quant_method") else None
         if kind and not kind.unwanted(self._settings) and (scales := _first_scales(layer)) is not None:
+            _clear(layer)
             scales.fill_(math.nan)
             self._marked.add(layer)
+
+
+def _clear(layer: Any) -> None:
+    """Part of a fused layer may rightly stay unloaded, as where Gemma shares an earlier layer's keys."""
+    for name, parameter in layer.named_parameters(recurse=False):
+        if name in ("weight", *_SCALES) and parameter.dim() == 2:
+            parameter.data.zero_()
 
 
 def _first_scales(layer: Any) -> Tensor | None:
