@@ -3,9 +3,7 @@
 from typing import Any
 
 from sglk_sglang._settings import Settings
-from sglk_sglang._sglang import Function, wrap_on_import
-
-_RUNNER = "srt.model_executor.model_runner.ModelRunner"
+from sglk_sglang._sglang import RUNNER, Function, wrap_on_import
 
 
 def enter(settings: Settings) -> None:
@@ -25,5 +23,5 @@ def enter(settings: Settings) -> None:
         serve(runner, settings)
         return result
 
-    wrap_on_import(f"{_RUNNER}.load_model", load_model, "it loads weights its own way")
-    wrap_on_import(f"{_RUNNER}.init_attention_backends", init_attention_backends, "no hook serves")
+    wrap_on_import(f"{RUNNER}.load_model", load_model, "it loads weights its own way")
+    wrap_on_import(f"{RUNNER}.init_attention_backends", init_attention_backends, "no hook serves")

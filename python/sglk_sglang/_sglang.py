@@ -11,6 +11,8 @@ from sglk._core.import_hooks import after_import
 
 Function = Callable[..., Any]
 
+RUNNER = "srt.model_executor.model_runner.ModelRunner"
+
 log = logging.getLogger("sglk")
 
 
@@ -82,4 +84,4 @@ def after_loading(change: Callable[[Any], None], or_else: str) -> None:
         change(runner.model)
         return result
 
-    wrap_on_import("srt.model_executor.model_runner.ModelRunner.load_model", load_model, or_else)
+    wrap_on_import(f"{RUNNER}.load_model", load_model, or_else)

@@ -7,14 +7,9 @@ import shutil
 import torch
 from tools.sglang_harness.formats import FORMATS
 from tools.sglang_harness.loading import MAX_NEW_TOKENS
+from tools.sglang_harness.models import TINY_DENSE
 
-_TINY = {
-    "hidden_size": 256,
-    "intermediate_size": 512,
-    "num_hidden_layers": 2,
-    "num_attention_heads": 4,
-    "num_key_value_heads": 2,
-    "vocab_size": 512,
+_TINY = TINY_DENSE | {
     "max_position_embeddings": 2048,
     "pad_token_id": 0,
     "bos_token_id": 1,
@@ -39,7 +34,7 @@ MLA = GROUPED | {
 }
 GEMMA_4 = HEADS | {"global_head_dim": 128, "hidden_size_per_layer_input": 0, "sliding_window": 64}
 
-# By model type, which a word may follow.
+# A key is transformers' model type. A second word tells two models of one type apart.
 ARCHITECTURES = {
     "qwen2": {},
     "mistral": HEADS | {"sliding_window": None},
@@ -117,7 +112,8 @@ def text():
 def save(folder, kind, dtype, form=None, kept=None, misplaced=None):
     """Returns the checkpoint's folder, and the logits that `steps` should give.
 
-    Layers with `kept` in their name stay in 16 bits. Those with `misplaced` belie the configuration.
+    Layers with `kept` in their name stay in 16 bits. Those with `misplaced` are stored the other way
+    than `quantization_config` says.
     """
     from transformers import AutoModelForCausalLM
 

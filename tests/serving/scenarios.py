@@ -50,7 +50,8 @@ def decoded(model, flags=NATIVE, before=lambda: None, **setup):
 
 
 def both_ways(scenario, *arguments, **keywords):
-    """With the plugin, and with it off. SGLang alone applies DeepSeek's factor twice, so it gets the root."""
+    """With the plugin, and with it off."""
+    # SGLang alone applies DeepSeek's factor twice, so that run is given its square root.
     root = {"routed_scaling_factor": CONFIGS["deepseek-v3"]["routed_scaling_factor"] ** 0.5}
     mended = {"config": root} if "deepseek-v3" in arguments else {}
     return (

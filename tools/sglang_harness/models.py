@@ -207,13 +207,15 @@ MODEL_FILES = {
 }
 
 # Sizes that the simulator runs in seconds.
-_TINY = {
+TINY_DENSE = {
     "hidden_size": 256,
     "intermediate_size": 512,
     "num_hidden_layers": 2,
     "num_attention_heads": 4,
     "num_key_value_heads": 2,
     "vocab_size": 512,
+}
+_TINY = TINY_DENSE | {
     "num_experts": 16,
     "num_experts_per_tok": 2,
     "moe_intermediate_size": 128,

@@ -110,7 +110,7 @@ def _compressed_experts_weights(
 
 
 def _shared_experts(original: Function, model_class: Any, hf_config: Any, quant_config: Any) -> Any:
-    """Fused with routed ones, GLM's are dropped if they have 16 bits, and AWQ's zero points fail to load."""
+    """Keeps shared experts apart. Fused with routed ones, 16-bit weights and zero points do not load."""
     are_alike = getattr(quant_config, "can_fuse_shared_expert", lambda: True)
     if quant_config and (quant_config.get_name() in _WNA16_METHODS or not are_alike()):
         gate = staticmethod(lambda *_: "sglk: these shared experts cannot be loaded as routed ones.")

@@ -22,7 +22,7 @@ def _has_tritons_experts(block: Any) -> bool:
 
 
 def _scale_routed_experts_once(blocks: Sequence[Any]) -> None:
-    """Triton's runner applies the factor as on CUDA, and then the block does as on a CPU."""
+    """On ROCm, Triton's runner multiplies by the factor, and then the block multiplies again."""
     twice = [
         block
         for block in blocks
@@ -35,7 +35,7 @@ def _scale_routed_experts_once(blocks: Sequence[Any]) -> None:
 
 
 def _add_shared_experts_once(blocks: Sequence[Any]) -> None:
-    """Each expert-parallel rank has the whole of a fused one. DeepSeek allows for that, and GLM does not."""
+    """Every expert-parallel rank computes a fused shared expert. GLM does not divide by their number."""
     repeated = [
         block
         for block in blocks

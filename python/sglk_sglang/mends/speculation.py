@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 
 from sglk._core.import_hooks import after_import
-from sglk_sglang._sglang import Function, has, log, sglang, wrap, wrap_on_import
+from sglk_sglang._sglang import RUNNER, Function, has, log, sglang, wrap, wrap_on_import
 
 _TARGET = "srt.speculative.eagle_utils._tree_accept"
 _ARGUMENTS = ("verify_input", "next_token_logits", "sampling_info")
@@ -72,8 +72,4 @@ def _warn_of_what_stays_greedy(original: Function, runner: Any, *args: Any, **kw
 
 def arrange() -> None:
     after_import(f"sglang.{_TARGET.rpartition('.')[0]}", _mend)
-    wrap_on_import(
-        "srt.model_executor.model_runner.ModelRunner.load_model",
-        _warn_of_what_stays_greedy,
-        "check that speculation samples",
-    )
+    wrap_on_import(f"{RUNNER}.load_model", _warn_of_what_stays_greedy, "check that speculation samples")
