@@ -39,11 +39,12 @@ class TileReader {
   }
 
  private:
+  // Not streamed, as a cache line has the scales of several chunks.
   static SGLK_DEVICE Scales load_scales(const Scales* row) {
     if constexpr (alignof(Scales) == sizeof(Scales)) {
-      return load_streaming(row);
+      return sglk::load(row);
     } else {
-      return tile::generate<Scales::kSize>([&](int i) { return load_streaming(&(*row)[i]); });
+      return tile::generate<Scales::kSize>([&](int i) { return sglk::load(&(*row)[i]); });
     }
   }
 

@@ -13,6 +13,7 @@ class StagedProduct {
   using Unit = MatrixProducts<T, tile::kSide>;
   using Loaded = Chunk<T, kFormat>;
   using Inputs = Stage<T, Loaded, kRowTiles, kWaves>;
+  using Weights = Pack<Loaded, 2>;
   using PairSums = Pack<tile::Sums<>, 2>;
   using Totals = Pack<PairSums, kRowTiles>;
 
@@ -34,22 +35,15 @@ class StagedProduct {
   }
 
   SGLK_DEVICE void run(u32 first, u32 stride) {
-    const u32 end = args_.weight.chunks();
-    auto next = load_weights(first);
-    auto inputs = load_inputs(first);
+    // Two sets of registers take turns, like the stages, so that no weights are copied.
+    Weights even, odd{};
+    typename Inputs::Part inputs;
+    load(first, even, inputs);
     Totals totals = splat<kRowTiles>(args_.bias && first == 0 ? biases() : PairSums{});
+    u32 next = first;
 #pragma unroll 1
-    for (u32 chunk = first, turn = 0; chunk < end; chunk += stride, turn ^= 1) {
-      lds_.stages[turn].put(inputs);
-      const auto weights = next;
-      if (chunk + stride < end) {
-        inputs = load_inputs(chunk + stride);
-        next = load_weights(chunk + stride);
-      }
-      lds_barrier();
-#pragma unroll
-      for (int group = 0; group < Loaded::kGroups; ++group)
-        add_group(totals, weights, lds_.stages[turn], group);
+    while (add_chunk(totals, lds_.stages[0], inputs, even, odd, next += stride) &&
+           add_chunk(totals, lds_.stages[1], inputs, odd, even, next += stride)) {
     }
     const auto out_rows = tile::generate<kRowTiles>([&](int m) { return out_row(m); });
     lds_barrier();
@@ -58,12 +52,24 @@ class StagedProduct {
   }
 
  private:
-  SGLK_DEVICE Pack<Loaded, 2> load_weights(u32 chunk) const {
-    return map([&](const auto& tile) { return tile.load(chunk); }, tiles_);
+  // Returns whether there is a chunk `next`. If so, it is on its way to `inputs` and `next_weights`.
+  SGLK_DEVICE bool add_chunk(Totals& totals, Inputs& stage, typename Inputs::Part& inputs,
+                             const Weights& weights, Weights& next_weights, u32 next) const {
+    const bool has_next = next < args_.weight.chunks();
+    stage.put(inputs);
+    if (has_next) load(next, next_weights, inputs);
+    lds_barrier();
+#pragma unroll
+    for (int group = 0; group < Loaded::kGroups; ++group) add_group(totals, weights, stage, group);
+    return has_next;
   }
 
-  SGLK_DEVICE typename Inputs::Part load_inputs(u32 chunk) const {
-    return tile::generate<Inputs::kWaveSteps>([&](int i) {
+  // Loads arrive in order, so the wait for the inputs covers the weights. A later wait for those would also
+  // be for the next chunk.
+  SGLK_DEVICE void load(u32 chunk, Weights& weights, typename Inputs::Part& inputs) const {
+    weights = map([&](const auto& tile) { return tile.load(chunk); }, tiles_);
+    issue_loads();
+    inputs = tile::generate<Inputs::kWaveSteps>([&](int i) {
       return map([&](const auto& run) { return run.load(chunk, Inputs::first_step() + i); }, inputs_);
     });
   }
@@ -76,8 +82,7 @@ class StagedProduct {
     });
   }
 
-  static SGLK_DEVICE void add_group(Totals& totals, const Pack<Loaded, 2>& weights, const Inputs& stage,
-                                    int group) {
+  static SGLK_DEVICE void add_group(Totals& totals, const Weights& weights, const Inputs& stage, int group) {
     Totals sums{};
 #pragma unroll
     for (int i = 0; i < Loaded::kGroupSteps; ++i) {

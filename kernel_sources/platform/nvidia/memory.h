@@ -121,8 +121,9 @@ class LanePointer {
   const u8* own_;
 };
 
+// The assembler schedules again, and it moves loads past anything less than a barrier.
 SGLK_DEVICE void issue_loads() {
-  asm volatile("" ::: "memory");
+  __syncwarp(__activemask());
 }
 
 SGLK_DEVICE void await_loads() {

@@ -141,7 +141,7 @@ Method method_by_rule(const Call& call, const Methods& methods, const Dense& den
 
   // A direct product gives each pair of tiles to one CU, so a few pairs may leave a third of the GPU idle.
   const bool is_uneven = 2 * round_up(pairs, units) > 3 * pairs;
-  if (rows > direct.rows || is_uneven) return staged;
+  if (rows > kMostDirectRows || is_uneven) return staged;
   return pairs >= kLeastWidePairsPerUnit * units ? methods.widest(direct) : direct;
 }
 

@@ -16,7 +16,7 @@ namespace {
 const Kernel<AddChoicesArgs> kAddChoices{
     {.file = "linear/add.hip", .function = "add_choices", .threads = kCopyThreads}};
 
-constexpr int64_t kMaxExperts = 1024, kMaxChoices = 16, kMostDirectRows = 8;
+constexpr int64_t kMaxExperts = 1024, kMaxChoices = 16;
 
 // Tokens go in batches, which bounds the scratch memory and the grid.
 constexpr int64_t kBatchBytes = 256 << 20, kBatchPairs = 1 << 15;

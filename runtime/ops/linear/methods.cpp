@@ -1,6 +1,7 @@
 #include "runtime/ops/linear/methods.h"
 
 #include <array>
+#include <bit>
 
 #include "runtime/operator/choose.h"
 #include "runtime/operator/kernel.h"
@@ -34,13 +35,15 @@ std::optional<Method> find_method(MatrixUnit unit, WeightFormat format, Method::
   }
   // No checkpoint has FP8 in groups of under 128.
   if (unit == MatrixUnit::kNone || format == WeightFormat::kFineFp8) return std::nullopt;
-  if (format == WeightFormat::kPlain && (kind == Method::kStaged || rows < 16)) return std::nullopt;
+  if (format == WeightFormat::kPlain && found->tiles > 2) return std::nullopt;
   if (rows < 16 && unit != MatrixUnit::kMma) return std::nullopt;  // only NVIDIA has a tile of 8 rows
 
   // These would spill.
   const bool has_registers = unit == MatrixUnit::kMfma || unit == MatrixUnit::kMma;
   if (rows == 64 && !(has_registers && is_int4(format))) return std::nullopt;
   if (kind == Method::kStaged && is_fp8(format)) method.resident_waves = std::min(method.resident_waves, 12);
+  if (kind == Method::kDirect && format != WeightFormat::kInt4 && format != WeightFormat::kMxfp4)
+    method.resident_waves = std::min(method.resident_waves, format == WeightFormat::kPlain ? 16 : 20);
   return method;
 }
 
@@ -187,10 +190,10 @@ int64_t sharers_for(const Call& call, const Product& product, const Weight& weig
     sharers = doubled_share(method.resident_blocks() * units, blocks, product.doublings,
                             std::min(chunks, kMostParts));
   } else {
-    // As many as are resident at once. If those are few, rounds of short workgroups end more evenly.
+    // As many as are resident at once. If that is only one, rounds of short workgroups end more evenly.
     const int64_t most = method.most_waves() / choices, at_once = most / ceil_div(blocks, units);
-    sharers = doubled(at_once > 2 ? at_once : std::min(chunks / kLeastWaveChunks, kRoundWaves),
-                      product.doublings, std::min(chunks, most));
+    const int64_t in_rounds = std::bit_floor<uint64_t>(std::min(chunks / kLeastWaveChunks, kRoundWaves));
+    sharers = doubled(at_once > 1 ? at_once : in_rounds, product.doublings, std::min(chunks, most));
   }
   return ceil_div(chunks, ceil_div(chunks, sharers));  // the fewest that finish as soon
 }

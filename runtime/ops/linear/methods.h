@@ -25,6 +25,9 @@ struct Method {
   int resident_blocks() const { return resident_waves / most_waves(); }
 };
 
+// With more, a direct product reads more bytes of inputs than of weights.
+constexpr int64_t kMostDirectRows = 8;
+
 Axis<WeightFormat> packed_formats();
 
 constexpr bool takes_inputs(DType dtype, WeightFormat format) {
