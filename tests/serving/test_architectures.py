@@ -84,11 +84,10 @@ def test_loading_stops_if_the_files_and_their_configuration_disagree(kind, form,
         in_child(decoded_from, saved.result[0], kind, NATIVE, variables={"SGLK_SGLANG": "fp8"})
 
 
-def test_unloaded_experts_are_not_left_to_sglang_either(tmp_path):
-    saved = in_child(save, tmp_path, "glm4_moe", torch.float16, "awq", misplaced="mlp.experts")
-    with pytest.raises(
-        AssertionError, match=r"sglk cannot serve model.layers.1.mlp.experts: .*weights of zero"
-    ):
+@pytest.mark.parametrize("misplaced", ["mlp.experts", "o_proj"])
+def test_unloaded_layers_are_not_left_to_sglang_either(misplaced, tmp_path):
+    saved = in_child(save, tmp_path, "glm4_moe", torch.float16, "awq", misplaced=misplaced)
+    with pytest.raises(AssertionError, match=rf"sglk cannot serve model.layers.*{misplaced}: .*no scales"):
         in_child(decoded_from, saved.result[0], "glm4_moe", NATIVE, variables={"SGLK_SGLANG": "norm"})
 
 

@@ -113,7 +113,7 @@ def packing_weights(runner: Any, settings: Settings) -> Iterator[None]:
         for method in map(sglang, filter(has, (f"{QUANTIZATION}.{each}" for each in METHODS))):
             process = postponing(method.process_weights_after_loading)
             stack.enter_context(mock.patch.object(method, "process_weights_after_loading", process))
-        if not _obstacle(model):
+        if model.arguments.load_format in _LOAD_FORMATS:
             audit.watch_loading(stack)
         yield
     _decide(list(layers.values()), model)

@@ -47,8 +47,6 @@ def _fault_of_gptq(layer: Any) -> str | None:
 
 def _fault_of_wna16_experts(layer: Any) -> str | None:
     config = layer.quant_method.quant_config
-    if not layer.w2_scales.flatten(1).any(1).all():
-        return "would run them with weights of zero"
     if layer.moe_runner_config.activation != "silu":
         return "takes only SiLU"
     return "gets zero points wrong" if config.linear_quant_method == "gptq" and config.has_zp else None

@@ -155,8 +155,6 @@ def wna16_experts(layer: Any) -> Stacks:
         return codes, scales, nibbles_of(pairs - 0x11).mT + (not is_v2) & 15
 
     _expect_four_bits(config.weight_bits)
-    is_loaded = all(each.flatten(1).any(1).all() for each in (layer.w13_scales, layer.w2_scales))
-    expect(is_loaded, "the checkpoint has no quantized weights for some of its experts")
     return _stacks(len(layer.w2_qweight), read)
 
 
