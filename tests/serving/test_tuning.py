@@ -8,9 +8,20 @@ from unittest import mock
 import numpy
 import pytest
 import torch
+from tools.sglang_harness import decode
 
 from serving.children import in_child, on_two_ranks
-from serving.scenarios import OFF, decoded, logit_error, start, table_in
+from serving.scenarios import (
+    OFF,
+    TRITON,
+    Decoded,
+    decoded,
+    load,
+    logit_error,
+    relative_error,
+    start,
+    table_in,
+)
 from sglk import ops
 from sglk._cases import linear
 from sglk._core.loader import runtime
@@ -76,6 +87,44 @@ def test_16_bit_layers_keep_their_logits_when_ours_wins(cache):
     )
     assert table_in(ours.log)["16-bit layers"] == "sglk"
     assert logit_error(ours, theirs) < 0.002
+
+
+def one_and_two_requests(driver):
+    return Decoded(torch.cat([decode.run(driver, size, 4)[1] for size in (1, 2)], 1).numpy(), {})
+
+
+def decode_and_change_a_router():
+    """Reports the 16-bit products of its block, and whether that is right, after each change."""
+    prefer_dots()
+    driver = load("qwen3.5-moe-awq", TRITON)
+    logits = one_and_two_requests(driver).logits
+    block = next(each for each in driver.torch_runner.model.modules() if hasattr(each, "shared_expert"))
+    router = block.gate.weight
+    x = torch.randn(2, router.shape[1], dtype=router.dtype)
+
+    def outcome():
+        launches, _ = runtime.rehearse(lambda: block(x))
+        is_right = relative_error(block(x), type(block).forward(block, x)) < 0.002
+        return sum(".plain." in variant for variant, *_ in launches), is_right
+
+    with torch.no_grad():
+        report = {"loaded": outcome()}
+        router.copy_(router.flip(0))
+        report["updated"] = outcome()
+        router.data = router.flip(0)
+        return Decoded(logits, report | {"replaced": outcome()})
+
+
+def decode_dequantized():
+    return one_and_two_requests(load("qwen3.5-moe-awq", TRITON, is_dequantized=True))
+
+
+def test_layers_of_one_input_share_a_product_until_a_weight_is_replaced(cache):
+    ours = in_child(decode_and_change_a_router, variables=cache)
+    for title in "DeltaNet's two projections", "router with the shared expert", "DeltaNet's split":
+        assert table_in(ours.log)[title] == "sglk"
+    assert logit_error(ours, in_child(decode_dequantized, variables=OFF)) < 0.003
+    assert ours.result.report == {"loaded": (2, True), "updated": (2, True), "replaced": (3, True)}
 
 
 def test_a_start_that_may_not_compile_tunes_among_what_it_has(cache):

@@ -6,7 +6,7 @@ from itertools import pairwise
 import torch
 from torch import Tensor
 
-Launch = Callable[[], Tensor]
+Launch = Callable[[], Tensor | list[Tensor]]  # a list has parts of the result's rows
 Clock = Callable[[Sequence[Launch]], float]  # microseconds for each
 
 _REPLAYS = 3

@@ -83,6 +83,7 @@ class Search:
     def _is_right(self, way: Way) -> bool:
         """On new inputs, so that no result of the timing can be left in memory that it fails to write."""
         launches = self._problem.workload.draw()
-        want, got = (self._problem.launches_of(each, launches)[0]() for each in (self._problem.rule, way))
+        results = (self._problem.launches_of(each, launches)[0]() for each in (self._problem.rule, way))
+        want, got = (torch.cat(each, -1) if isinstance(each, list) else each for each in results)
         error, size = (each.norm(dim=-1) for each in (got.float() - want.float(), want.float()))
         return bool((error <= 4 * torch.finfo(want.dtype).eps * size).all())

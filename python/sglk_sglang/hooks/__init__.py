@@ -4,6 +4,7 @@ from sglk_sglang._hook import Hook
 from sglk_sglang.hooks import (
     attention,
     attention_layer,
+    delta_net,
     fp8_input,
     heads,
     kv_store,
@@ -12,6 +13,7 @@ from sglk_sglang.hooks import (
     positions,
     quant,
     sampling,
+    siblings,
     skinny,
     speculative,
 )
@@ -21,6 +23,8 @@ HOOKS: list[type[Hook]] = [
     hook
     for module in (
         skinny,
+        siblings,
+        delta_net,
         attention,
         norm,
         fp8_input,

@@ -98,4 +98,19 @@ class Gemma3Norm(GemmaNorm):
     target = "srt.layers.layernorm.Gemma3RMSNorm.forward_native"
 
 
-HOOKS: list[type[Hook]] = [Norm, GemmaNorm, Gemma3Norm]
+class Gemma4Norm(Norm):
+    """Decode calls it in the routers. On ROCm, SGLang has only PyTorch's code for it."""
+
+    title = "Gemma 4's norm"
+    target = "srt.layers.layernorm.Gemma4RMSNorm.forward_native"
+    replaces_aiter = False
+
+    @classmethod
+    def layers(cls, model: Model) -> list[Any]:
+        return [each for each in super().layers(model) if each.with_scale and each.scale_shift == 0]
+
+    def trials(self, sides: Sides, rows: int) -> Iterator[Trial]:
+        yield sides.on(x=self.inputs(rows)[0])
+
+
+HOOKS: list[type[Hook]] = [Norm, GemmaNorm, Gemma3Norm, Gemma4Norm]
