@@ -87,16 +87,24 @@ def _product(name: str, input: Tensor, outputs: int, dtype: torch.dtype, *operan
     return out.view(*input.shape[:-1], outputs)
 
 
+def _outputs_of(packed: Tensor) -> int:
+    return 16 * packed.shape[-4] if packed.dim() >= 4 else 0  # the operator refuses the others
+
+
 def linear(input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     """`input @ weight.T + bias`, for `[..., K]` inputs and a weight from `pack_weight`."""
-    tiles = weight.shape[-4] if weight.dim() >= 4 else 0  # the operator refuses the others
-    return _product("linear", input, 16 * tiles, input.dtype, weight, bias)
+    return _product("linear", input, _outputs_of(weight), input.dtype, weight, bias)
+
+
+def linear_silu_and_mul(input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    """`silu_and_mul(linear(...))`, for a few rows in one launch."""
+    return _product("linear_silu_and_mul", input, _outputs_of(weight) // 2, input.dtype, weight, bias)
 
 
 def skinny_linear(
     input: Tensor, weight: Tensor, bias: Tensor | None = None, *, out_dtype: torch.dtype | None = None
 ) -> Tensor:
-    """The same for a few rows and a plain 16-bit weight. The result may be float32."""
+    """`linear` for a few rows and a plain 16-bit weight. The result may be float32."""
     return _product("skinny_linear", input, len(weight), out_dtype or input.dtype, weight, bias)
 
 

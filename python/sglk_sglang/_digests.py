@@ -28,6 +28,7 @@ DIGESTS = {
     "srt.models.deepseek_v2.DeepseekV2MLP.forward": "a89d2508410d",
     "srt.models.llama.LlamaMLP.forward": "95807300fc7c",
     "srt.models.qwen2.Qwen2MLP.forward": "e556a1577980",
+    "srt.models.qwen2_moe.Qwen2MoeMLP.forward": "d2ebcffd124d",
     "srt.models.qwen2_moe.Qwen2MoeSparseMoeBlock.forward": "a51338089eb0",
     "srt.models.qwen3.Qwen3DecoderLayer.forward": "0ceb064ed0df",
     "srt.models.qwen3_5.Qwen3_5GatedDeltaNet._forward_input_proj": "d6d520cfa94b",

@@ -40,7 +40,7 @@ class Hook:
         """For what cannot wait until the layers exist."""
 
     def __init__(self, layer: Any, model: Model) -> None:
-        """Raises `Refusal`, with the reason, for a layer that it cannot serve. It changes nothing."""
+        """Raises `Refusal`, with the reason, for a layer that it cannot serve. It changes no value."""
         self.layer = layer
         self.model = model
 

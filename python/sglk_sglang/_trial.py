@@ -3,6 +3,7 @@
 import contextlib
 import copy
 import dataclasses
+import functools
 import inspect
 import types
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -111,11 +112,15 @@ class Sides:
     original: Function
     hook: Any
 
+    @functools.cached_property
+    def _parameters(self) -> Parameters:
+        return Parameters(self.original, self.hook.run)
+
     def theirs(self, **arguments: Any) -> Any:
-        return self.original(**Parameters(self.original, self.hook.run).theirs(arguments))
+        return self.original(**self._parameters.theirs(arguments))
 
     def ours(self, **arguments: Any) -> Any:
-        return self.hook.run(**Parameters(self.original, self.hook.run).ours((), arguments))
+        return self.hook.run(**self._parameters.ours((), arguments))
 
     def takes(self, parameter: str) -> bool:
         return parameter in inspect.signature(self.original).parameters

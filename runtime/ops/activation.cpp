@@ -1,3 +1,5 @@
+#include "runtime/ops/activation.h"
+
 #include "kernel_sources/activation/activation_args.h"
 #include "runtime/operator/kernel.h"
 #include "runtime/operator/operator.h"
@@ -56,4 +58,9 @@ const Operator<activate<Activation::kGeluQuick>> kGeluQuick{"gelu_quick(Tensor! 
                                                             {.in_place = {{"out", "input"}}}};
 
 }  // namespace
+
+void silu_and_mul(Call& call, const Tensor& out, const Tensor& input) {
+  activate<Activation::kSilu>(call, out, input);
+}
+
 }  // namespace sglk

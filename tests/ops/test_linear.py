@@ -38,6 +38,31 @@ def test_every_method_of_linear(device, rng, kind, group, dtype):
         check_every_method(device, rng, partial(ops.linear, x.to(device), packed), partial(check, x))
 
 
+@pytest.mark.parametrize("kind, group, dtype", FORMATS[::3], ids=case_id)
+def test_every_method_of_linear_silu_and_mul(device, rng, kind, group, dtype):
+    weight = Weight(kind, group, dtype, 32 * rng.randint(1, 9), random_inputs(rng, group, 512))
+    (outputs, inputs), packed = weight.shape, weight.pack(device)
+    bias = rng.choice([None, torch.randn(outputs).to(dtype)])
+    multiply = partial(ops.linear_silu_and_mul, weight=packed, bias=on(device, bias)[0])
+
+    def check(x):
+        gate, up = (x.double() @ weight.values()[0].T + (0 if bias is None else bias)).chunk(2, 1)
+        want = torch.nn.functional.silu(gate) * up
+        assert (multiply(x.to(device)).cpu() - want).norm() <= 2 * torch.finfo(dtype).eps * want.norm()
+
+    for rows in 1, rng.randint(5, 16), rng.randint(65, 80):
+        x = torch.randn(rows, inputs).to(dtype)
+        check_every_method(device, rng, partial(multiply, x.to(device)), partial(check, x))
+
+
+def test_a_gate_must_have_whole_tiles(device):
+    packed = Weight("int4", 128, BF16, 48, 128).pack(device)
+    with pytest.raises(
+        RuntimeError, match="linear_silu_and_mul: weight has 48 outputs, expected a multiple of 32"
+    ):
+        ops.linear_silu_and_mul(spread(1, 128).to(device), packed)
+
+
 @each_format
 def test_every_method_of_experts(device, kind, group, dtype):
     rng = random.Random(f"{kind} {group} {dtype}")

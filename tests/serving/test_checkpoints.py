@@ -54,6 +54,8 @@ def test_a_checkpoint_keeps_its_logits(name):
     )
     log = assert_as_dequantized(name, flags, variables, allowed=0.3 if name.startswith("gpt") else 0.03)
     assert packed_rows(log) == {"sglk"} and "sglk leaves" not in log and "needs hipcc" not in log
+    fused = [outcome for title, outcome in table_in(log).items() if title.endswith("product and activation")]
+    assert fused == ["sglk"] or "moe" in name or name.startswith("gpt")
 
 
 @pytest.mark.parametrize("name", ["llama-gptq", pytest.param("qwen3-moe-awq", marks=pytest.mark.full)])

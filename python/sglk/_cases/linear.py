@@ -1,4 +1,5 @@
 import math
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -94,6 +95,25 @@ def dense(
         size(out, input, *plain),
         flops=2 * out.numel() * inputs,
         for_formula=plain,
+    )
+
+
+def _gated_product(out: Tensor, input: Tensor, *rest: Any) -> None:
+    halves = out.new_empty((len(out), 2 * out.shape[1]), dtype=F32)
+    _product(halves, input, *rest)
+    out.copy_(gated(halves, *SILU))
+
+
+def gated_dense(kind: str, rows: int, outputs: int, inputs: int, dtype: torch.dtype = BF16) -> Call:
+    call, out = (
+        dense(kind, rows, outputs, inputs, dtype, rows > 4),
+        torch.zeros(rows, outputs // 2, dtype=dtype),
+    )
+    return replace(
+        call,
+        op="sglk::linear_silu_and_mul",
+        args=(out, *call.args[1:]),
+        least_bytes=call.least_bytes - size(out),
     )
 
 
@@ -219,6 +239,12 @@ FAMILY = Family(
             ],
             counted=[("awq", 1, 256, 4096), ("awq", 16, 256, 4096)],
             constants=["linear_most_own_rows", "linear_small_weights_per_cu"],
+        ),
+        _Case(
+            gated_dense,
+            {"sglk::linear_silu_and_mul": _gated_product},
+            small=[("awq", 1, 96, 256), ("g32", 13, 64, 256, F16), ("fp8-block", 150, 32, 128)],
+            workloads=[("awq", rows, 28672, 4096) for rows in (1, 32)],
         ),
         _Case(
             experts,

@@ -12,6 +12,7 @@ from sglk._tuning.clock import rotation
 from sglk._tuning.problem import Launches, Workload
 from sglk_sglang._agreement import expect_agreement
 from sglk_sglang._model import Model
+from sglk_sglang._refusal import attempt
 from sglk_sglang._trial import Comparison
 from sglk_sglang.packing.layouts import Matrix
 from sglk_sglang.packing.slices import TILE, pack, pack_plain
@@ -48,10 +49,24 @@ class PackedLinear:
     def process_weights_after_loading(self, _layer: Any) -> None:
         pass
 
-    def apply(self, layer: Any, x: Tensor, bias: Tensor | None = None) -> Tensor:
+    def _rows_of(self, x: Tensor) -> Tensor:
         rows = x.reshape(-1, x.shape[-1]).to(self._model.dtype)
-        rows = rows.contiguous() if self._order is None else rows.index_select(1, self._order)
-        padding = -self._outputs % TILE
+        return rows.contiguous() if self._order is None else rows.index_select(1, self._order)
+
+    def apply_and_gate(self, x: Tensor) -> Tensor:
+        """Raises `Refusal` if the operator does."""
+        out = x.new_empty(*x.shape[:-1], self._outputs // 2)
+        attempt(
+            torch.ops.sglk.linear_silu_and_mul.default,
+            out.flatten(0, -2),
+            self._rows_of(x),
+            self._weight,
+            None,
+        )
+        return out
+
+    def apply(self, layer: Any, x: Tensor, bias: Tensor | None = None) -> Tensor:
+        rows, padding = self._rows_of(x), -self._outputs % TILE
         if padding and bias is not None:
             bias = torch.nn.functional.pad(bias, (0, padding))
         out = rows.new_empty(rows.shape[0], self._outputs + padding)

@@ -1,10 +1,13 @@
 // Products of one matrix.
 #include <bit>
+#include <limits>
+#include <numbers>
 
 #include "runtime/device/simulation.h"
 #include "runtime/operator/choose.h"
 #include "runtime/operator/kernel.h"
 #include "runtime/operator/operator.h"
+#include "runtime/ops/activation.h"
 #include "runtime/ops/linear/methods.h"
 #include "runtime/ops/linear/packed_weight.h"
 #include "runtime/torch/product.h"
@@ -43,45 +46,50 @@ struct Dense {
   const Tensor& input;
   const PackedWeight& weight;
   const std::optional<Tensor>& bias;
+  bool is_gated = false;
 
   int64_t rows() const { return input.size(0); }
+  int64_t sums() const { return rows() * weight.matrix.outputs; }
 };
 
 void expect_operands(Call& call, const Dense& dense) {
   Dim rows{"rows"};
   const Weight& matrix = dense.weight.matrix;
   call.expect("input", dense.input).shape({rows, matrix.inputs}).dense_rows().aligned(kPackBytes);
-  call.expect("out", dense.out).shape({rows, matrix.outputs}).contiguous();
+  call.expect("out", dense.out).shape({rows, matrix.outputs / (dense.is_gated ? 2 : 1)}).contiguous();
   if (dense.bias) call.expect("bias", *dense.bias).of(dense.input.dtype).shape({matrix.outputs}).contiguous();
 }
 
-void multiply_with_kernels(Call& call, const Dense& dense, const Chosen<Method>& chosen) {
-  const int64_t rows = dense.rows(), row_blocks = ceil_div(rows, chosen.method.rows),
-                elements = dense.out.elements();
-  const Product product{chosen.method, dense.input.dtype, dense.weight.format,
-                        row_blocks,    row_blocks,        chosen.doublings[0]};
-  const bool is_staged = chosen.method.kind == Method::kStaged;
-  int64_t sharers = sharers_for(call, product, dense.weight.matrix);
-  if (is_staged) sharers = std::clamp<int64_t>(kMostPartBytes / sizeof(float) / elements, 1, sharers);
-  float* parts = is_staged && sharers > 1 ? call.scratch<float>(sharers * elements) : nullptr;
-  launch_product(
-      call, product,
-      {.weight = dense.weight.matrix,
-       .input = dense.input.data,
-       .input_stride = static_cast<u32>(dense.input.stride(0) * dense.input.element_bytes),
-       .rows = static_cast<u32>(rows),
-       .block_rows = static_cast<u32>(std::min<int64_t>(rows, chosen.method.rows)),
-       .row_blocks = Divisor(row_blocks),
-       .sharers = Divisor(sharers),
-       .bias = data_or_null<void>(dense.bias),
-       .result = parts || dense.out.dtype == DType::kFloat32 ? Result::kFloat32 : Result::kNarrowed,
-       .out = parts ? parts : dense.out.data});
+struct Plan {
+  Product product;
+  int64_t sharers = 1;
+
+  bool uses_library() const { return product.method.kind == Method::kLibrary; }
+  bool has_parts() const { return product.method.kind == Method::kStaged && sharers > 1; }
+};
+
+void multiply_with_kernels(Call& call, const Dense& dense, const Plan& plan) {
+  constexpr Gate kSilu{-std::numbers::log2e_v<float>, std::numeric_limits<float>::infinity(), 0};
+  float* parts = plan.has_parts() ? call.scratch<float>(plan.sharers * dense.sums()) : nullptr;
+  const Result plain = parts || dense.out.dtype == DType::kFloat32 ? Result::kFloat32 : Result::kNarrowed;
+  launch_product(call, plan.product,
+                 {.weight = dense.weight.matrix,
+                  .input = dense.input.data,
+                  .input_stride = static_cast<u32>(dense.input.stride(0) * dense.input.element_bytes),
+                  .rows = static_cast<u32>(dense.rows()),
+                  .block_rows = static_cast<u32>(std::min<int64_t>(dense.rows(), plan.product.method.rows)),
+                  .row_blocks = Divisor(plan.product.row_blocks),
+                  .sharers = Divisor(plan.sharers),
+                  .bias = data_or_null<void>(dense.bias),
+                  .result = dense.is_gated ? Result::kGated : plain,
+                  .out = parts ? parts : dense.out.data,
+                  .gate = kSilu});
   if (!parts) return;
-  kAddParts.variant().launch(call, {.blocks = ceil_div(elements, kCopyThreads * kAddedRun)},
+  kAddParts.variant().launch(call, {.blocks = ceil_div(dense.sums(), kCopyThreads * kAddedRun)},
                              {.parts = parts,
                               .out = dense.out.data,
-                              .count = static_cast<u32>(sharers),
-                              .elements = static_cast<u32>(elements),
+                              .count = static_cast<u32>(plan.sharers),
+                              .elements = static_cast<u32>(dense.sums()),
                               .format = float_format(dense.out.dtype)});
 }
 
@@ -145,32 +153,61 @@ Method method_by_rule(const Call& call, const Methods& methods, const Dense& den
   return pairs >= kLeastWidePairsPerUnit * units ? methods.widest(direct) : direct;
 }
 
-void multiply(Call& call, const Dense& dense) {
+Plan plan_of(Call& call, const Dense& dense) {
   const int64_t rows = dense.rows();
-  if (dense.out.elements() == 0) return;
-  if (rows > kMostTimedRows || dense.input.span_bytes > kMaxInputBytes)
-    return multiply_in_library(call, dense);
+  if (rows > kMostTimedRows || dense.input.span_bytes > kMaxInputBytes) return {{kLibrary}};
 
   const Methods methods(call, dense.weight.format);
   const Method by_rule = method_by_rule(call, methods, dense);
   std::vector<Method> candidates =
       methods.near(by_rule.kind == Method::kLibrary ? methods.staged(rows) : by_rule, rows);
   if (may_use_library(dense)) candidates.push_back(kLibrary);
-  const Chosen<Method> chosen = choose(call, by_rule, candidates, [&] {
+  const auto [method, doublings] = choose(call, by_rule, candidates, [&] {
     return concat("linear ", dense.weight.describe(dense.input.dtype), " rows ",
                   std::bit_ceil<uint64_t>(rows));
   });
-  chosen.method.kind == Method::kLibrary ? multiply_in_library(call, dense)
-                                         : multiply_with_kernels(call, dense, chosen);
+  if (method.kind == Method::kLibrary) return {{kLibrary}};
+
+  const int64_t row_blocks = ceil_div(rows, method.rows);
+  const Product product{method, dense.input.dtype, dense.weight.format, row_blocks, row_blocks, doublings[0]};
+  const int64_t sharers = sharers_for(call, product, dense.weight.matrix);
+  if (method.kind != Method::kStaged) return {product, sharers};
+  return {product, std::clamp<int64_t>(kMostPartBytes / sizeof(float) / dense.sums(), 1, sharers)};
 }
 
+void run(Call& call, const Dense& dense, const Plan& plan) {
+  plan.uses_library() ? multiply_in_library(call, dense) : multiply_with_kernels(call, dense, plan);
+}
+
+void multiply(Call& call, const Dense& dense) {
+  if (dense.sums() == 0) return;
+  const Plan plan = plan_of(call, dense);
+  const bool has_whole_sums = !plan.uses_library() && !plan.has_parts();
+  if (!dense.is_gated || has_whole_sums) return run(call, dense, plan);
+
+  const std::array<int64_t, 2> sizes{dense.rows(), dense.weight.matrix.outputs}, strides{sizes[1], 1};
+  Tensor halves{.data = call.scratch<u16>(dense.sums()),
+                .dtype = dense.out.dtype,
+                .element_bytes = sizeof(u16),
+                .sizes = sizes,
+                .strides = strides,
+                .place = call.place()};
+  halves.measure(halves.bytes(), 0);
+  run(call, {halves, dense.input, dense.weight, dense.bias}, plan);
+  silu_and_mul(call, dense.out, halves);
+}
+
+template <bool kIsGated>
 void linear(Call& call, const Tensor& out, const Tensor& input, const Tensor& weight,
             const std::optional<Tensor>& bias) {
   call.expect("input", input).half();
   call.expect("out", out).of(input.dtype);
   const PackedWeight packed = expect_packed(call, "weight", weight, false, input.dtype);
-  expect_operands(call, {out, input, packed, bias});
-  multiply(call, {out, input, packed, bias});
+  require(!kIsGated || packed.matrix.tiles() % 2 == 0, "weight has ", packed.matrix.outputs,
+          " outputs, expected a multiple of ", 2 * kTileOutputs);
+  const Dense dense{out, input, packed, bias, kIsGated};
+  expect_operands(call, dense);
+  multiply(call, dense);
 }
 
 void skinny_linear(Call& call, const Tensor& out, const Tensor& input, const Tensor& weight,
@@ -189,8 +226,10 @@ void skinny_linear(Call& call, const Tensor& out, const Tensor& input, const Ten
   multiply(call, {out, input, plain, bias});
 }
 
-const Operator<linear> kLinear{"linear(Tensor! out, Tensor input, Tensor weight, Tensor? bias) -> ()",
-                               {.library = "sglk"}};
+const Operator<linear<false>> kLinear{"linear(Tensor! out, Tensor input, Tensor weight, Tensor? bias) -> ()",
+                                      {.library = "sglk"}};
+const Operator<linear<true>> kGatedLinear{
+    "linear_silu_and_mul(Tensor! out, Tensor input, Tensor weight, Tensor? bias) -> ()", {.library = "sglk"}};
 const Operator<skinny_linear> kSkinnyLinear{
     "skinny_linear(Tensor! out, Tensor input, Tensor weight, Tensor? bias) -> ()", {.library = "sglk"}};
 
