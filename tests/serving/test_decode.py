@@ -152,5 +152,5 @@ def test_the_table_and_info_agree():
     command, variables = [sys.executable, "-m", "sglk", "info"], os.environ | {"SGLK_SGLANG": "norm"}
     info = " ".join(subprocess.run(command, env=variables, capture_output=True, text=True).stdout.split())
     assert "SGLang 1.0.1 (supported)" in info
-    assert "3 hooks apply: RMS norm, Gemma's norm, Gemma 3's norm" in info
+    assert "4 hooks apply: RMS norm, Gemma's norm, Gemma 3's norm, Gemma 4's norm" in info
     assert "out, as SGLK_SGLANG does not list fused: norm to FP8" in info

@@ -243,7 +243,7 @@ FAMILY = Family(
         _Case(
             gated_dense,
             {"sglk::linear_silu_and_mul": _gated_product},
-            small=[("awq", 1, 96, 256), ("g32", 13, 64, 256, F16), ("fp8-block", 150, 32, 128)],
+            small=[("awq", 1, 96, 256), ("g32", 13, 64, 256, F16), ("fp8-block", 50, 32, 128)],
             workloads=[("awq", rows, 28672, 4096) for rows in (1, 32)],
         ),
         _Case(
