@@ -6,6 +6,7 @@ more at temperature 0.7 and top-p 0.9. Options that are not listed here go to SG
 
 import argparse
 import random
+import statistics
 import time
 from concurrent.futures import ThreadPoolExecutor
 
@@ -16,6 +17,7 @@ from tools.sglang_harness.server import Server, serving_random
 PROMPT_TOKENS = (64, 1024)
 SAMPLING = {"temperature": 0.7, "top_p": 0.9, "max_new_tokens": 256, "ignore_eos": True}
 REQUESTS = 3  # from each client
+SEEDS = (1, 2, 3)  # a run with other prompts for each, as a repeated one would be cached
 
 
 def tokens_a_second(server: Server, clients: int, requests: int, seed: int) -> float:
@@ -51,7 +53,7 @@ def main() -> None:
         with serving_random(setup, {"SGLK_SGLANG": plugin}) as server:
             tokens_a_second(server, most, 1, seed=0)  # Triton compiles its kernels
             for clients in options.clients:
-                speed = tokens_a_second(server, clients, REQUESTS, seed=1)
+                speed = statistics.median(tokens_a_second(server, clients, REQUESTS, seed) for seed in SEEDS)
                 print(f"{options.model},{plugin},{clients},{speed:.0f}", flush=True)
 
 
