@@ -1,6 +1,7 @@
 """SGLang's unmodified model runner, on the simulator. Needs the environment of tools/sglang_harness."""
 
 import os
+import re
 import subprocess
 import sys
 from importlib import metadata
@@ -50,7 +51,9 @@ def test_our_version_satisfies_sglangs_pin():
 def test_the_plugin_serves_a_whole_layer_and_the_sampler(model):
     ours, theirs = both_ways(decoded, model, TRITON)
     assert "sglk in" not in theirs.log
-    assert "sglk leaves" not in ours.log and "sglk passes" not in ours.log
+    assert "sglk leaves" not in ours.log
+    for_one_row_only = ["DeltaNet's split"] if model.startswith("qwen3.5") else []
+    assert re.findall("sglk passes some calls of (.*) on:", ours.log) == for_one_row_only
     assert logit_error(ours, theirs) <= ALLOWED_ERRORS.get(model, 0.002)
     assert ours.result.report["launches_in_sampling"] == {"eager": 1, "sglk": 1}
     assert ours.result.launches["sglk"] == CALLS_IN_A_LAYER[model]
