@@ -5,6 +5,7 @@ from dataclasses import replace
 import pytest
 from tools import cost
 
+from sglk._bench.constants import changed_constants
 from sglk._cases import attention, linear
 from sglk._core.loader import runtime
 from support.devices import posing_as
@@ -30,11 +31,13 @@ def for_each_byte(device, target, call):
 
 @for_each_target
 @pytest.mark.family("linear")
-@pytest.mark.parametrize("rows", [1, 16])
-def test_int4_products_keep_up_with_memory(device, target, rows):
+@pytest.mark.parametrize("rows, is_small", [(1, False), (16, False), (16, True)])
+def test_int4_products_keep_up_with_memory(device, target, rows, is_small):
+    """At 16 rows, a small weight takes the direct kernel and a large one the staged."""
     call = linear.dense("awq", rows, 256, 8192)
     weights_alone = replace(call, least_bytes=call.args[2].nbytes)
-    assert sum(for_each_byte(device, target, weights_alone)) <= BUDGETS[target]
+    with changed_constants(None, linear_small_weights_per_cu=1 << 24 if is_small else 1):
+        assert sum(for_each_byte(device, target, weights_alone)) <= BUDGETS[target]
 
 
 @for_each_target
