@@ -7,7 +7,8 @@ import torch
 
 from sglk._tuning.problem import Workload
 from sglk_sglang._model import Model
-from sglk_sglang._sglang import Function
+from sglk_sglang._refusal import expect
+from sglk_sglang._sglang import Function, sglang
 from sglk_sglang._trial import Sides, Trial
 
 HALVES = (torch.bfloat16, torch.float16)
@@ -43,6 +44,11 @@ class Hook:
         """Raises `Refusal`, with the reason, for a layer that it cannot serve. It changes no value."""
         self.layer = layer
         self.model = model
+
+    def expect_exact_class(self) -> None:
+        """For a hook that takes the target's steps for granted, which a subclass may change."""
+        kind = type(self.layer)
+        expect(kind is sglang(self.target.rpartition(".")[0]), f"it is a {kind.__name__}")
 
     def key(self) -> object:
         """Hashable. Layers with equal keys differ only in their weights, so one is checked for all."""

@@ -66,6 +66,10 @@ class Model:
         )
 
     @property
+    def has_lora(self) -> bool:
+        return bool(sglang("srt.runtime_context").get_lora().enable_lora)
+
+    @property
     def speculates(self) -> bool:
         return not self.runner.spec_algorithm.is_none()
 

@@ -108,7 +108,11 @@ def test_splits_of_any_size_in_any_order(device, seed, parts, length, k):
 
 @contextlib.contextmanager
 def scrubbed_heap():
-    """The simulator's freed registers may hold the mark of an empty slot. A mailbox there loses a message."""
+    """Has malloc overwrite what it returns.
+
+    Old heap memory may hold `kEmpty` (topk/split.h). A mailbox that starts with it loses a message, and the
+    row then falls back to one workgroup.
+    """
     mallopt, perturb = ctypes.CDLL(None).mallopt, -6
     mallopt(perturb, 0x55)
     try:

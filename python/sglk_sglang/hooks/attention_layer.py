@@ -29,7 +29,7 @@ class LlamaLayer(Hook):
 
     def __init__(self, layer: Any, model: Model) -> None:
         super().__init__(layer, model)
-        expect(type(layer) is sglang(self.target.rpartition(".")[0]), f"it is a {type(layer).__name__}")
+        self.expect_exact_class()
         self.fused_store = sglang(_FUSED_STORE)
         pool, attention, backend = (
             model.runner.token_to_kv_pool,

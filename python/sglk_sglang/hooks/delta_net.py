@@ -12,7 +12,7 @@ from sglk_sglang._trial import Sides, Trial
 
 
 class Split(Hook):
-    """The parts of a single row are contiguous as they lie. The caller does not read the whole again."""
+    """Returns views in place of copies. For one row they are contiguous, and the input is not used again."""
 
     title = "DeltaNet's split"
     family = "fused"

@@ -72,7 +72,7 @@ class Consumer:
         context = sglang("srt.runtime_context")
         parallel = context.get_parallel()
         expect(model.dtype in HALVES, f"the model is {model.dtype}")
-        expect(not context.get_lora().enable_lora, "LoRA needs the input as it is")
+        expect(not model.has_lora, "LoRA needs the input as it is")
         gathers = parallel.attn_tp_size != parallel.tp_size or parallel.enable_attn_tp_input_scattered
         expect(not gathers, "ranks exchange the input as it is")
         expect(not model.has_forward_hooks, "forward hooks expect tensors")

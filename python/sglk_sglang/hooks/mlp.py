@@ -33,13 +33,12 @@ class LlamaMlp(Hook):
 
     def __init__(self, layer: Any, model: Model) -> None:
         super().__init__(layer, model)
-        context = sglang("srt.runtime_context")
-        expect(type(layer) is sglang(self.target.rpartition(".")[0]), f"it is a {type(layer).__name__}")
+        self.expect_exact_class()
         expect(type(layer.act_fn).__name__ == "SiluAndMul", f"it uses {type(layer.act_fn).__name__}")
         expect(layer.gate_up_proj.bias is None, "it has a bias")
-        expect(not context.get_lora().enable_lora, "LoRA adds to the product")
+        expect(not model.has_lora, "LoRA adds to the product")
         expect(not model.has_forward_hooks, "forward hooks expect their own layers")
-        self._get_forward = context.get_forward
+        self._get_forward = sglang("srt.runtime_context").get_forward
 
     def key(self) -> object:
         return self.layer.gate_up_proj.quant_method.key

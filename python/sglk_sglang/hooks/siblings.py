@@ -12,7 +12,6 @@ from sglk_sglang._hook import Hook
 from sglk_sglang._model import Model
 from sglk_sglang._refusal import expect
 from sglk_sglang._seam import with_parts
-from sglk_sglang._sglang import sglang
 from sglk_sglang._trial import Comparison, Sides
 from sglk_sglang.hooks.skinny import Skinny, is_plain_linear, product
 
@@ -31,7 +30,7 @@ def _place_of(x: Tensor) -> object:
 
 
 def _knowing(linear: Any, x: Tensor, result: Tensor) -> Any:
-    """A copy of the layer that has its product with `x` in hand."""
+    """A copy of the layer that returns `result` for the input `x`, and multiplies any other as usual."""
 
     def apply(_layer: Any, given: Tensor, bias: Tensor | None = None) -> Any:
         return result if _place_of(given) == _place_of(x) else linear.quant_method.apply(linear, given, bias)
@@ -52,13 +51,13 @@ class _Siblings(Skinny):
 
     def __init__(self, layer: Any, model: Model) -> None:
         self.siblings = attrgetter(*self.names)(layer)
-        expect(type(layer) is sglang(self.target.rpartition(".")[0]), f"it is a {type(layer).__name__}")
-        expect(all(each.bias is None for each in self.siblings), "a layer has a bias")
-        expect(not sglang("srt.runtime_context").get_lora().enable_lora, "LoRA adapts the layers one by one")
-        expect(not model.arguments.enable_memory_saver, "the memory saver owns the weights")
-        expect(not model.has_forward_hooks, "forward hooks expect their own layers")
         weights = [each.weight for each in self.siblings]
         super().__init__(layer, model, weights)
+        self.expect_exact_class()
+        expect(all(each.bias is None for each in self.siblings), "a layer has a bias")
+        expect(not model.has_lora, "LoRA adapts the layers one by one")
+        expect(not model.arguments.enable_memory_saver, "the memory saver owns the weights")
+        expect(not model.has_forward_hooks, "forward hooks expect their own layers")
         self.weight, self._widths = _join(weights), [len(each) for each in weights]
         self._places = [_place_of(each) for each in weights]
 

@@ -73,7 +73,7 @@ def product(x: Tensor, weight: Tensor, bias: Tensor | None, dtype: torch.dtype) 
 
 
 def is_plain_linear(layer: Any) -> bool:
-    """DeltaNet keeps its convolution in a linear layer that it never calls."""
+    """Unquantized, with a matrix as its weight. DeltaNet's convolution is a linear layer with three axes."""
     is_unquantized = (
         is_a(layer, "LinearBase") and type(layer.quant_method).__name__ == "UnquantizedLinearMethod"
     )

@@ -35,6 +35,7 @@ std::optional<Method> find_method(MatrixUnit unit, WeightFormat format, Method::
   }
   // No checkpoint has FP8 in groups of under 128.
   if (unit == MatrixUnit::kNone || format == WeightFormat::kFineFp8) return std::nullopt;
+  // 16-bit weights have only the direct kernels of one pair of tiles.
   if (format == WeightFormat::kPlain && found->tiles > 2) return std::nullopt;
   if (rows < 16 && unit != MatrixUnit::kMma) return std::nullopt;  // only NVIDIA has a tile of 8 rows
 
